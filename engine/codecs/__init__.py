@@ -1,0 +1,1 @@
+"""Audio codecs whose streaming state is indexed by slot."""

@@ -1,0 +1,94 @@
+"""Mimi's decoder: one frame of codes in, 1,920 samples out, for any set of slots."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from moshi.modules.conv import StreamingConv1d, StreamingConvTranspose1d
+from moshi.modules.seanet import SEANetResnetBlock
+from torch import Tensor, nn
+
+from ...voices.errors import SetupError
+from ..kernels.ring_attention import Window, ring_attention
+from ..layers import LayerNorm, Linear, Placement
+from ..paged_cache import AttentionShape, PagedCache
+from .layers import CausalConv, CausalUpsample, Chain, DepthwiseUpsample, Layer, SlotMemory, elu
+
+
+class MimiDecoder:
+    def __init__(self, mimi: Any, codebooks: int, slots: int, device: torch.device) -> None:
+        place = Placement(device, torch.float32)  # Rounding here would be audible.
+        self._memory = SlotMemory(slots, place)
+        self._dequantize = _Dequantizer(place, mimi.quantizer, codebooks)
+        upsample = mimi.upsample.convtr.convtr.convtr
+        self._steps_per_frame: int = upsample.stride[0]
+        self._upsample = DepthwiseUpsample(self._memory, upsample.weight, self._steps_per_frame)
+        transformer = mimi.decoder_transformer.transformer
+        self._layers = [_TransformerLayer(place, layer) for layer in transformer.layers]
+        self.cache = PagedCache(slots, 1, AttentionShape.of(transformer), place.dtype, device)
+        self._positions = self._memory.zeros(1, dtype=torch.long)
+        self._synthesize = Chain([_convert(self._memory, module) for module in mimi.decoder.model])
+
+    def reset(self, slot: int) -> None:
+        self._memory.reset(slot)
+        self.cache.release(slot)
+
+    def reserve(self, slot: int, frames: int) -> int:
+        """Make room for the slot's first `frames` frames, and return the `pages` that decoding needs."""
+        return self.cache.reserve(slot, frames * self._steps_per_frame)
+
+    def decode(self, rows: Tensor, codes: Tensor, pages: int) -> Tensor:
+        """codes [B, codebooks] -> pcm [B, samples]"""
+        x = self._upsample(self._dequantize(codes)[:, None], rows)
+        start = self._positions[rows]
+        self._positions.index_copy_(0, rows, start + self._steps_per_frame)
+        window = self.cache.window(rows, start + torch.arange(x.shape[1], device=x.device), pages)
+        x = x.flatten(0, 1)
+        for layer, pool in zip(self._layers, self.cache.pool, strict=True):
+            x = layer(x, pool, window)
+        return self._synthesize(x.unflatten(0, (len(rows), -1)), rows)[..., 0]
+
+
+class _Dequantizer:
+    """The semantic and the acoustic codebooks are summed apart, since each group has its own projection."""
+
+    def __init__(self, place: Placement, quantizer: Any, codebooks: int) -> None:
+        groups = (quantizer.rvq_first, quantizer.rvq_rest)
+        books = [layer.embedding for group in groups for layer in group.vq.layers][:codebooks]
+        self._semantic: int = quantizer.n_q_semantic
+        self._table = place(torch.cat(books))
+        self._offsets = torch.arange(codebooks, device=place.device) * len(books[0])
+        self._project = Linear(place, torch.cat([group.output_proj.weight[..., 0] for group in groups], 1))
+
+    def __call__(self, codes: Tensor) -> Tensor:
+        vectors = F.embedding(codes + self._offsets, self._table)
+        semantic, acoustic = vectors[:, : self._semantic], vectors[:, self._semantic :]
+        return self._project(torch.cat([semantic.sum(1), acoustic.sum(1)], 1))
+
+
+class _TransformerLayer:
+    def __init__(self, place: Placement, layer: Any) -> None:
+        self._norm1, self._norm2 = LayerNorm(place, layer.norm1), LayerNorm(place, layer.norm2)
+        self._qkv = Linear(place, layer.self_attn.in_projs[0].weight)
+        self._expand = Linear(place, layer.linear1.weight)
+        # The layer scales are folded into the projections before them.
+        self._out = Linear(place, layer.layer_scale_1.scale[:, None] * layer.self_attn.out_projs[0].weight)
+        self._contract = Linear(place, layer.layer_scale_2.scale[:, None] * layer.linear2.weight)
+
+    def __call__(self, x: Tensor, pool: Tensor, window: Window) -> Tensor:
+        x = x + self._out(ring_attention(self._qkv(self._norm1(x)), pool, window))
+        return x + self._contract(F.gelu(self._expand(self._norm2(x))))
+
+
+def _convert(memory: SlotMemory, module: Any) -> Layer:
+    if isinstance(module, StreamingConv1d) and module.pad_mode == "constant":
+        conv: Any = module.conv.conv
+        return CausalConv(memory, conv.weight, conv.bias, conv.dilation[0])
+    if isinstance(module, StreamingConvTranspose1d):
+        conv = module.convtr.convtr
+        return CausalUpsample(memory, conv.weight, conv.bias, conv.stride[0])
+    if isinstance(module, SEANetResnetBlock) and isinstance(module.shortcut, nn.Identity):
+        return Chain([_convert(memory, inner) for inner in module.block], residual=True)
+    if isinstance(module, nn.ELU) and module.alpha == 1:
+        return elu
+    raise SetupError(f"this checkpoint's Mimi has a {type(module).__name__} layer that voxtick cannot run")

@@ -1,0 +1,1 @@
+"""Kyutai's delayed-streams TTS model."""

@@ -1,0 +1,1 @@
+"""The operations that dominate a tick, as functions of tensors alone."""

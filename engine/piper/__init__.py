@@ -1,0 +1,1 @@
+"""Piper voices behind the slot interface, for real speech on a CPU."""

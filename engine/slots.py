@@ -1,0 +1,110 @@
+"""The interface that every model offers: a fixed table of slots, advanced one tick at a time."""
+
+from dataclasses import dataclass, field
+from enum import Enum, IntFlag, auto
+from typing import Annotated, NamedTuple, Protocol
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+SAMPLE_RATE = 24_000
+FRAME_SAMPLES = 1920
+FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
+
+
+class Flag(IntFlag):
+    """What happened to a slot in one step. Names and values are moshi-server's."""
+
+    HAS_PCM = 1
+    IS_EOS = 2
+    WORD_FINISHED = 4  # Despite the name, a word or a pause starts.
+    AR_STEP = 8
+    MISSING_WORDS = 16
+
+
+class Phase(Enum):
+    NEEDS_WORDS = auto()
+    COMPUTING = auto()  # Work is under way outside the tick.
+    STARTING = auto()  # Its next step is cheap and yields no audio.
+    SPEAKING = auto()
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str = ""
+    tokens: tuple[int, ...] | None = None  # Used as they are, in place of `text`.
+
+
+@dataclass(frozen=True)
+class Pause:
+    frames: int
+
+
+Entry = Word | Pause
+Voice = str | np.ndarray | None  # A name, an embedding, or the default.
+Temperature = Annotated[float, Field(ge=0, le=10)]
+Guidance = Annotated[float, Field(ge=0, le=10)]
+PaddingBonus = Annotated[float, Field(ge=-100, le=100)]
+
+
+class Sampling(BaseModel):
+    """One stream's settings. `None` stands for the model's default, and for a random seed."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    seed: int | None = Field(default=None, ge=0, lt=2**64)
+    temperature: Temperature | None = None
+    top_k: int = Field(default=250, ge=0)  # 0 for no limit
+    top_p: float = Field(default=1.0, gt=0, le=1)
+    repetition_penalty: float = Field(default=1.0, ge=0.1, le=10)
+    cfg: Guidance | None = None
+    padding_bonus: PaddingBonus | None = None
+
+
+class WordTime(NamedTuple):
+    """On the clock of the slot's audio."""
+
+    start_s: float
+    stop_s: float
+
+
+@dataclass
+class Tick:
+    """What one tick produced. The arrays are valid until the next."""
+
+    flags: dict[int, Flag] = field(default_factory=dict)  # by slot
+    voiced: list[int] = field(default_factory=list)  # The slot of each row of `pcm` and `codes`.
+    pcm: np.ndarray = field(default_factory=lambda: np.empty((0, FRAME_SAMPLES), np.float32))
+    codes: np.ndarray | None = None  # [rows, 1 + codebooks], text first
+    words: list[tuple[int, WordTime]] = field(default_factory=list)  # Each pushed word once, in order.
+    failures: dict[int, str] = field(default_factory=dict)  # These slots also have IS_EOS.
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    device: str
+    voices: frozenset[str]
+    default_voice: str
+    voice_channels: int | None  # None if the model takes no embeddings.
+
+
+class SlotModel(Protocol):
+    """`open` and `push` raise `RequestError` for bad input and leave other slots alone."""
+
+    slots: int
+    info: ModelInfo
+
+    def open(self, slot: int, voice: Voice, sampling: Sampling) -> None: ...
+
+    def push(self, slot: int, entry: Entry) -> None: ...
+
+    def end(self, slot: int) -> None:
+        """No more entries will come."""
+
+    def free(self, slot: int) -> None: ...
+
+    def phase(self, slot: int) -> Phase: ...
+
+    def tick(self, slots: list[int]) -> Tick:
+        """Advance each of these starting or speaking slots by one step."""
+        ...

@@ -1,0 +1,1 @@
+"""Sockets, HTTP, text and audio formats. Never imports torch."""

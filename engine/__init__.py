@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..voices.errors import SetupError
+from .config import parse_config
 from .slots import Flag
 
 if TYPE_CHECKING:
@@ -14,7 +15,6 @@ __all__ = ["Flag", "SetupError", "init"]
 
 def init(batch_size: int, config: Mapping[str, Any]) -> "Service":
     """Load and warm Kyutai's model with `batch_size` slots. Raises `SetupError` if that cannot be done."""
-    from .config import parse_config
     from .dsm.model import DsmModel
     from .service import Service
 

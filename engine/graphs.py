@@ -63,7 +63,7 @@ def _round_up(value: int, buckets: list[int]) -> int:
 
 
 class CudaCapture:
-    """Records CUDA graphs into one memory pool. That is safe because no tensor made in a graph outlives it."""
+    """Records CUDA graphs into one memory pool. No tensor made in a graph outlives it, so they can share."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device

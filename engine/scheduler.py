@@ -22,6 +22,7 @@ class Scheduler:
         self._runs_dry_at: dict[int, float] = {}  # for every open slot
         self._held: set[int] = set()
         self._start_ticks = 0
+        self.computing = False  # A slot may become ready without further input.
 
     def is_open(self, slot: int) -> bool:
         return slot in self._runs_dry_at
@@ -51,6 +52,7 @@ class Scheduler:
         slots: dict[Phase, list[int]] = {phase: [] for phase in Phase}
         for slot in self._runs_dry_at.keys() - self._held:
             slots[self._model.phase(slot)].append(slot)
+        self.computing = bool(slots[Phase.COMPUTING])
         chosen = self._choose(slots[Phase.STARTING], slots[Phase.SPEAKING])
         tick = self._model.tick(chosen) if chosen else Tick()
         self._deliver(tick)

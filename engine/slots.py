@@ -1,11 +1,18 @@
 """The interface that every model offers: a fixed table of slots, advanced one tick at a time."""
 
+import logging
 from dataclasses import dataclass, field
 from enum import Enum, IntFlag, auto
 from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
+
+from ..voices.embedding import Embedding, check_embedding
+from ..voices.errors import RequestError
+from ..voices.folder import canonical_name
+
+logger = logging.getLogger(__name__)
 
 SAMPLE_RATE = 24_000
 FRAME_SAMPLES = 1920
@@ -77,7 +84,7 @@ class Tick:
     pcm: np.ndarray = field(default_factory=lambda: np.empty((0, FRAME_SAMPLES), np.float32))
     codes: np.ndarray | None = None  # [rows, 1 + codebooks], text first
     words: list[tuple[int, WordTime]] = field(default_factory=list)  # Each pushed word once, in order.
-    failures: dict[int, str] = field(default_factory=dict)  # These slots also have IS_EOS.
+    failures: dict[int, RequestError] = field(default_factory=dict)  # These slots also have IS_EOS.
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,22 @@ class ModelInfo:
     voices: frozenset[str]
     default_voice: str
     voice_channels: int | None  # None if the model takes no embeddings.
+
+    def has_voice(self, name: str) -> bool:
+        return canonical_name(name) in self.voices
+
+    def voice_named(self, name: str | None) -> str:
+        """moshi-server's clients count on the default voice for a name that is unknown."""
+        if name and self.has_voice(name):
+            return canonical_name(name)
+        if name:
+            logger.warning("unknown voice %.200r: using %r", name, self.default_voice)
+        return self.default_voice
+
+    def inline_voice(self, array: np.ndarray) -> Embedding:
+        if self.voice_channels is None:
+            raise RequestError("this model takes voices by name, not as embeddings")
+        return check_embedding(array, self.voice_channels)
 
 
 class SlotModel(Protocol):

@@ -14,7 +14,7 @@ class RequestError(VoxtickError):
 
     def __init__(self, message: str, code: str = "bad_request") -> None:
         super().__init__(message)
-        self.code = code
+        self.code = code  # Pickling restores this from the instance's dictionary.
 
 
 def first_line(error: BaseException) -> str:

@@ -63,7 +63,7 @@ class CausalConv:
 
 
 def _by_phase(weight: Tensor, stride: int) -> Tensor:
-    """A transposed kernel [..., taps * stride] as [..., taps, stride]: oldest input first, then output phase."""
+    """A transposed kernel [..., taps * stride] as [..., taps, stride]: oldest input first, by phase."""
     return weight.unflatten(-1, (-1, stride)).flip(-2)
 
 

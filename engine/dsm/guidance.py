@@ -1,4 +1,4 @@
-"""Classifier-free guidance: a summed condition if the model is distilled, otherwise a second lane per slot."""
+"""Classifier-free guidance: a summed condition in a distilled model, otherwise a second lane per slot."""
 
 from typing import Any
 

@@ -7,9 +7,9 @@ from functools import lru_cache, partial
 import numpy as np
 import torch
 
-from ...voices.embedding import Embedding, check_embedding, read_embedding
+from ...voices.embedding import Embedding, read_embedding
 from ...voices.errors import RequestError, SetupError, first_line
-from ...voices.folder import canonical_name, choose_default, list_voices
+from ...voices.folder import choose_default, list_voices
 from ..config import Config
 from ..graphs import Capture, CudaCapture, Stage
 from ..slots import FRAME_SECONDS, Entry, Flag, ModelInfo, Pause, Phase, Sampling, Tick, Voice, WordTime
@@ -93,16 +93,13 @@ class DsmModel:
     def open(self, slot: int, voice: Voice, sampling: Sampling) -> None:
         # As in moshi-server, a voice file fills two speaker places and an inline voice one.
         if isinstance(voice, np.ndarray):
-            self.network.assign(slot, check_embedding(voice, self.network.voices.channels), 1, sampling)
+            self.network.assign(slot, self.info.inline_voice(voice), 1, sampling)
         else:
             self.network.assign(slot, self._embedding(voice), 2, sampling)
         self._open[slot] = _Slot(Feeder(self._pacing))
 
     def _embedding(self, name: str | None) -> Embedding:
-        file = self._voice_files.get(canonical_name(name or self.info.default_voice))
-        if file is None:
-            logger.warning("unknown voice %.200r: using %r", name, self.info.default_voice)
-        return self._read_voice(file or self._voice_files[self.info.default_voice])
+        return self._read_voice(self._voice_files[self.info.voice_named(name)])
 
     def push(self, slot: int, entry: Entry) -> None:
         state = self._open[slot]

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from moshi.conditioners import TensorCondition
+from moshi.conditioners.base import TensorCondition
 from torch import Tensor
 
 from ...voices.embedding import VOICE_FRAMES, Embedding
@@ -22,7 +22,7 @@ def _aligned(size: int) -> int:
 
 
 def cross_source(place: Placement, lm: Any) -> Tensor:
-    """[width + positions, dim]: the map from a voice frame to the model's width, then the voice-free input."""
+    """[width + positions, dim]: the projection of a voice frame, then the voice-free input."""
     conditioner = lm.condition_provider.conditioners["speaker_wavs"]
     positions = SPEAKER_PLACES * VOICE_FRAMES
     empty = TensorCondition(

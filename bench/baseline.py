@@ -1,0 +1,57 @@
+"""Starts moshi-server's own Python service, from a copy of its `tts.py`."""
+
+import contextlib
+import functools
+import importlib.util
+import json
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from moshi.models.tts import TTSModel
+
+from ..engine.config import Config
+from ..engine.dsm.checkpoint import locate
+from ..engine.dsm.device import choose_placement
+from ..engine.dsm.model import USUAL_DEFAULT_VOICES
+from ..voices.errors import SetupError
+from ..voices.folder import choose_default, list_voices
+
+
+def start_baseline(script: Path, slots: int, config: Config) -> Any:
+    spec = importlib.util.spec_from_file_location("moshi_server_tts", script)
+    if spec is None or spec.loader is None:
+        raise SetupError(f"{script} is not a Python file: pass moshi-server's tts.py")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if not hasattr(module, "init"):
+        raise SetupError(f"{script} has no init function: pass moshi-server's tts.py")
+
+    files = locate(config)
+    voices = list_voices(files.voices, files.voice_suffix)
+    voice = choose_default(voices, config.default_voice, USUAL_DEFAULT_VOICES)
+    # It has no setting for the type, and would otherwise use bfloat16 even on a CPU.
+    load = functools.partial(TTSModel.from_checkpoint_info, dtype=choose_placement(config).dtype)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.object(TTSModel, "from_checkpoint_info", load),
+        contextlib.redirect_stdout(None),
+    ):
+        # Only the voice in use, since it prepares each one that it finds on the device.
+        Path(folder, f"voice{files.voice_suffix}").symlink_to(voices[voice].resolve())
+        settings = {
+            "config_path": files.config,
+            "moshi_weight": files.language_model,
+            "mimi_weight": files.mimi,
+            "tokenizer": files.tokenizer,
+            "voice_folder": folder,
+            "default_voice": "voice",
+            "log_folder": folder,
+            "device": config.device,
+            "n_q": json.loads(files.config.read_bytes())["dep_q"],
+            # With one client, it is quickest when it never runs the depth model during the delay.
+            "interleaved_text_only": 16 if slots == 1 else config.interleaved_text_only,
+        }
+        return module.init(slots, settings)

@@ -1,0 +1,68 @@
+"""Sizes of synthetic checkpoints. `full` is the published one; `tiny` wraps its caches in seconds."""
+
+from typing import Any
+
+from ..engine.dsm.feeder import PAD
+
+MODEL_ID = {"sig": "1e68beda", "epoch": 240}
+_KEYS = (
+    *("dim", "num_heads", "num_layers", "context", "text_card"),
+    *("depformer_dim", "depformer_num_heads", "depformer_num_layers"),
+    *("depformer_dim_feedforward", "depformer_low_rank_embeddings"),
+)
+SHAPES = {
+    "tiny": (64, 4, 2, 48, 500, 32, 2, 2, 96, 16),
+    "small": (512, 4, 16, 500, 2000, 256, 4, 4, 768, 32),
+    "full": (2048, 16, 16, 500, 8000, 1024, 16, 4, 3072, 128),
+}
+CODEC_SHAPES = {"tiny": (32, 2, 2, 40), "small": (128, 16, 8, 250)}  # dim, filters, layers, context
+
+
+def model_config(size: str, distilled: bool) -> dict[str, Any]:
+    conditioners: dict[str, Any] = {
+        "speaker_wavs": {"type": "tensor", "tensor": {"dim": 512}},
+        "control": _lookup(2048, ["ok"]),
+    }
+    if distilled:
+        conditioners["cfg"] = _lookup(16, [f"{halves / 2:.1f}" for halves in range(2, 9)])
+    return dict(zip(_KEYS, SHAPES[size], strict=True)) | {
+        "card": 2048,
+        "n_q": 32,
+        "dep_q": 32,
+        "delays": [0, 0] + [2] * 31,
+        "existing_text_padding_id": PAD,
+        "hidden_scale": 4.125,
+        "causal": True,
+        "layer_scale": None,
+        "max_period": 10000,
+        "gating": "silu",
+        "norm": "rms_norm_f32",
+        "positional_embedding": "rope",
+        "depformer_multi_linear": True,
+        "depformer_pos_emb": "none",
+        "depformer_weights_per_step": True,
+        "depformer_weights_per_step_schedule": [*range(8)] + [8] * 8 + [9] * 8 + [10] * 8,
+        "demux_second_stream": True,
+        "cross_attention": True,
+        "conditioners": conditioners,
+        "fuser": {
+            "cross_attention_pos_emb": True,
+            "cross_attention_pos_emb_scale": 1,
+            "sum": ["control", "cfg"] if distilled else ["control"],
+            "prepend": [],
+            "cross": ["speaker_wavs"],
+        },
+        "tts_config": {"audio_delay": 1.28, "second_stream_ahead": 2},
+        "model_id": MODEL_ID,
+        "model_type": "tts",
+        "tokenizer_name": "tokenizer_spm_8k_en_fr_audio.model",
+        "mimi_name": "tokenizer-e351c8d8-checkpoint125.safetensors",
+        "moshi_name": "dsm_tts_1e68beda@240.safetensors",
+    }
+
+
+def _lookup(dim: int, values: list[str]) -> dict[str, Any]:
+    return {
+        "type": "lut",
+        "lut": {"n_bins": len(values), "dim": dim, "tokenizer": "noop", "possible_values": values},
+    }

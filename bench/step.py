@@ -1,0 +1,79 @@
+"""Measures one service at one batch size, in a fresh process so that the peak memory is its own."""
+
+import multiprocessing
+import resource
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..engine import init
+from ..engine.config import Config
+from ..voices.errors import SetupError
+from .workload import Workload
+
+T = TypeVar("T")
+PROFILED_TICKS = 5
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    slots: int
+    frames: int
+    words: int
+    baseline: Path | None = None  # moshi-server's script, to measure in place of voxtick
+    trace: Path | None = None
+
+
+def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            return pool.submit(function, *arguments).result()
+        except BrokenProcessPool:
+            raise SetupError("the benchmark's process was killed, probably for lack of memory") from None
+
+
+def make_checkpoint(folder: Path, size: str) -> None:
+    from .synthetic import write_checkpoint
+
+    write_checkpoint(folder, size)
+
+
+def measure(job: Job) -> dict[str, Any]:
+    import torch
+
+    from ..engine.dsm.device import choose_placement
+    from .baseline import start_baseline
+
+    place = choose_placement(job.config)
+    on_gpu = place.device.type == "cuda"
+    try:
+        if job.baseline:
+            service = start_baseline(job.baseline, job.slots, job.config)
+        else:
+            service = init(job.slots, job.config.model_dump())
+        workload = Workload(service, job.slots, job.words)
+        timing = workload.measure(job.frames)
+    except torch.OutOfMemoryError:
+        raise SetupError(f"{place.device} has too little memory for {job.slots} slots") from None
+    peak = torch.cuda.max_memory_reserved(place.device) if on_gpu else _peak_resident_bytes()
+    if job.trace:
+        kinds = torch.profiler.ProfilerActivity
+        with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA] if on_gpu else [kinds.CPU]) as profile:
+            workload.run_frames(PROFILED_TICKS)
+        profile.export_chrome_trace(str(job.trace))
+    return asdict(timing) | {
+        "peak_memory_mb": peak / 2**20,
+        "hardware": torch.cuda.get_device_name(place.device)
+        if on_gpu
+        else f"CPU, {torch.get_num_threads()} threads",
+        "dtype": str(place.dtype).removeprefix("torch."),
+    }
+
+
+def _peak_resident_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

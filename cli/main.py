@@ -1,0 +1,27 @@
+"""The `voxtick` command."""
+
+import logging
+import sys
+
+import typer
+
+from ..voices.errors import VoxtickError
+from . import bench, say, serve
+
+app = typer.Typer(
+    help="Streams speech to many live voice agents from one GPU.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # They would print local variables, such as keys.
+)
+app.command()(serve.serve)
+app.command()(say.say)
+app.add_typer(bench.app, name="bench")
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    try:
+        app(prog_name="voxtick")
+    except VoxtickError as error:
+        sys.exit(f"voxtick: {error}")

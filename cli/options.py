@@ -1,0 +1,55 @@
+"""Options that several commands share, and the choice of model and device."""
+
+import ctypes
+from typing import Annotated, Any
+
+import typer
+
+from ..engine.config import KYUTAI_MODEL, PIPER_MODEL
+
+
+def option(name: str, help: str, **settings: Any) -> Any:
+    """`--name`, which can also come from VOXTICK_NAME."""
+    return typer.Option(
+        f"--{name}", envvar=f"VOXTICK_{name.upper().replace('-', '_')}", help=help, **settings
+    )
+
+
+Model = Annotated[
+    str | None,
+    option("model", f"A Hub id, a folder or 'piper'. Default: {KYUTAI_MODEL} with a GPU, else piper."),
+]
+Voices = Annotated[str | None, option("voices", "A folder of voices, or hf-snapshot://OWNER/REPO.")]
+Device = Annotated[str | None, option("device", "cpu, cuda or cuda:N. Default: cuda if there is a GPU.")]
+Dtype = Annotated[str | None, option("dtype", "Default: bfloat16 on a GPU, float32 on a CPU.")]
+Codebooks = Annotated[
+    int | None, option("n-q", "Codebooks to generate; fewer is faster. Default: all.", min=1)
+]
+
+
+def has_gpu() -> bool:
+    """Asks the driver, because importing torch takes seconds and the gateway does without it."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+
+
+def default_device() -> str:
+    return "cuda" if has_gpu() else "cpu"
+
+
+def choose_model(model: str | None, device: str | None) -> tuple[str, str]:
+    """Returns the model and the device, and prints which they are and why."""
+    chosen = device or ("cpu" if model == PIPER_MODEL else default_device())
+    if model:
+        reason = "as asked"
+    elif chosen.startswith("cuda"):
+        model, reason = KYUTAI_MODEL, "the default with a CUDA GPU"
+    else:
+        model = PIPER_MODEL
+        reason = f"the default {'on this device' if device else 'when no CUDA GPU is found'}"
+    typer.echo(f"Model: {model} on {chosen}, {reason}", err=True)
+    return model, chosen

@@ -1,0 +1,96 @@
+"""`voxtick serve`"""
+
+import asyncio
+import ipaddress
+from typing import Annotated
+
+import typer
+
+from ..engine.config import Config, parse_config
+from ..engine.messages import Load
+from ..gateway.settings import Settings
+from ..voices.errors import SetupError
+from .options import Codebooks, Device, Dtype, Model, Voices, choose_model, option
+
+GPU_SLOTS, CPU_SLOTS = 32, 8
+ENGINE = Config()
+
+
+def serve(
+    model: Model = None,
+    voices: Voices = None,
+    default_voice: Annotated[str | None, option("default-voice", "For clients that name none.")] = None,
+    slots: Annotated[
+        int | None,
+        option(
+            "slots", f"Streams at once. Default: {GPU_SLOTS} on a GPU, {CPU_SLOTS} on a CPU.", min=1, max=4096
+        ),
+    ] = None,
+    device: Device = None,
+    dtype: Dtype = None,
+    n_q: Codebooks = None,
+    temperature: Annotated[float, option("temperature", "For clients that set none.")] = ENGINE.temp,
+    cfg: Annotated[float, option("cfg", "Strength of guidance.")] = ENGINE.cfg_coef,
+    padding_bonus: Annotated[
+        float, option("padding-bonus", "Above 0, speech is slower.")
+    ] = ENGINE.padding_bonus,
+    host: Annotated[str, option("host", "The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, option("port", "0 picks a free one.", min=0, max=65535)] = 8080,
+    api_key: Annotated[
+        list[str] | None, option("api-key", "A key that clients must send. Repeatable.")
+    ] = None,
+    no_auth: Annotated[bool, option("no-auth", "Serve other machines without a key.")] = False,
+    honor_cfg_alpha: Annotated[bool, option("honor-cfg-alpha", "Let clients set guidance.")] = False,
+    max_lead: Annotated[
+        float, option("max-lead", "Seconds that MessagePack audio may run ahead of real time.", min=0.08)
+    ] = Settings.max_lead,
+    reserve_for: Annotated[
+        float, option("reserve-for", "Seconds that a silent client keeps its slot.", min=0)
+    ] = Settings.reserve_for,
+    flush_after_sentence: Annotated[
+        float, option("flush-after-sentence", "Seconds to wait for words after a sentence.", min=0)
+    ] = Settings.flush_after_sentence,
+    flush_after_word: Annotated[
+        float, option("flush-after-word", "Seconds to wait for words within a sentence.", min=0)
+    ] = Settings.flush_after_word,
+    max_buffered: Annotated[
+        float, option("max-buffered", "Seconds of unsent audio at which a stream pauses.", min=0.08)
+    ] = Settings.max_buffered,
+    send_timeout: Annotated[
+        float, option("send-timeout", "Seconds after which a client that does not read is dropped.", min=0.1)
+    ] = Settings.send_timeout,
+) -> None:
+    """Serve speech over moshi-server's websocket."""
+    from ..gateway import server  # FastAPI takes half a second to import.
+
+    model, device = choose_model(model, device)
+    engine = {"hf_repo": model, "voice_folder": voices, "default_voice": default_voice, "device": device}
+    engine |= {
+        "dtype": dtype,
+        "n_q": n_q,
+        "temp": temperature,
+        "cfg_coef": cfg,
+        "padding_bonus": padding_bonus,
+    }
+    request = Load(slots or (GPU_SLOTS if device.startswith("cuda") else CPU_SLOTS), parse_config(engine))
+    if api_key and not all(api_key):
+        raise SetupError("--api-key is empty: check the variable that it comes from")
+    settings = Settings(
+        api_keys=tuple(api_key or ()),
+        honor_cfg_alpha=honor_cfg_alpha,
+        max_lead=max_lead,
+        reserve_for=reserve_for,
+        flush_after_sentence=flush_after_sentence,
+        flush_after_word=flush_after_word,
+        max_buffered=max_buffered,
+        send_timeout=send_timeout,
+    )
+    with server.listen(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        if not (api_key or no_auth or ipaddress.ip_address(address).is_loopback):
+            raise SetupError(
+                f"{host} is open to other machines: pass --api-key, or --no-auth to serve anyone"
+            )
+        url = f"ws://[{address}]:{port}" if ":" in address else f"ws://{address}:{port}"
+        ready = f"Ready: {url}/api/tts_streaming with {request.slots} slots"
+        asyncio.run(server.serve(listener, request, settings, lambda: typer.echo(ready, err=True)))

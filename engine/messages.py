@@ -1,0 +1,89 @@
+"""What crosses between the gateway and the worker process. Streams are named by id, never by slot."""
+
+import mmap
+import pickle
+import struct
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..voices.errors import RequestError
+from .config import Config
+from .slots import FRAME_SAMPLES, Entry, Sampling, Voice, WordTime
+
+HEADER = struct.Struct("!I")  # the length of the pickle that follows
+# PCM goes through this many banks of shared memory. The worker waits when the gateway has all of them.
+PCM_BANKS = 4
+
+
+@dataclass(frozen=True)
+class Load:
+    """The first message. The worker answers with a `ModelInfo` or a `SetupError`."""
+
+    slots: int
+    config: Config
+
+
+@dataclass(frozen=True)
+class Open:
+    """The gateway keeps count, so a slot is free."""
+
+    stream: int
+    voice: Voice
+    sampling: Sampling
+
+
+@dataclass(frozen=True)
+class Push:
+    stream: int
+    entries: list[Entry]
+
+
+@dataclass(frozen=True)
+class End:
+    stream: int
+
+
+@dataclass(frozen=True)
+class Hold:
+    stream: int
+    held: bool
+
+
+@dataclass(frozen=True)
+class Close:
+    stream: int
+
+
+@dataclass(frozen=True)
+class Acknowledge:
+    """The gateway is done with the oldest report's bank."""
+
+
+Command = Open | Push | End | Hold | Close | Acknowledge
+
+
+@dataclass
+class Report:
+    """One tick."""
+
+    bank: int
+    voiced: list[int] = field(default_factory=list)  # The stream of each row of the bank.
+    words: list[tuple[int, WordTime]] = field(default_factory=list)
+    starved: dict[int, int] = field(default_factory=dict)  # stream -> entries that it had received
+    finished: list[int] = field(default_factory=list)
+    failed: dict[int, RequestError] = field(default_factory=dict)
+
+
+def pack(message: object) -> bytes:
+    body = pickle.dumps(message)
+    return HEADER.pack(len(body)) + body
+
+
+def pcm_bytes(slots: int) -> int:
+    return PCM_BANKS * slots * FRAME_SAMPLES * 4
+
+
+def map_pcm(descriptor: int, slots: int) -> np.ndarray:
+    memory = mmap.mmap(descriptor, pcm_bytes(slots))
+    return np.frombuffer(memory, np.float32).reshape(PCM_BANKS, slots, FRAME_SAMPLES)

@@ -1,0 +1,96 @@
+"""Speaks one phrase with one Piper voice, and times its words."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from piper import PiperConfig, PiperVoice
+from piper.const import BOS, PAD
+
+from ...voices.errors import RequestError, first_line
+from ..sentences import ends_clause, ends_sentence
+from ..slots import FRAME_SAMPLES, SAMPLE_RATE, WordTime
+from .alignment import word_spans
+from .graph import open_graph
+
+SENTENCE_GAP_SECONDS = 0.16
+CLAUSE_GAP_SECONDS = 0.04
+NOISE_VALUES = 65_521  # A prime, so that the vector's repeats do not line up across channels.
+MAX_PHONEMES = 2000  # about two minutes of speech
+
+
+@dataclass(frozen=True)
+class Phrase:
+    frames: np.ndarray  # [count, FRAME_SAMPLES]
+    words: list[WordTime] = field(default_factory=list)
+
+
+def silence(frames: int) -> Phrase:
+    return Phrase(np.zeros((frames, FRAME_SAMPLES), np.float32))
+
+
+class Speaker:
+    def __init__(self, file: Path) -> None:
+        try:
+            self._config = PiperConfig.from_dict(json.loads(Path(f"{file}.json").read_bytes()))
+            self._session, self._noise_inputs = open_graph(file)
+        except Exception as error:  # Damaged files fail in each loader's own way.
+            reason = (
+                f"{file.name}.json is missing" if isinstance(error, FileNotFoundError) else first_line(error)
+            )
+            raise RequestError(f"cannot use the Piper voice {file.name!r}: {reason}") from error
+        self._piper = PiperVoice(self._session, self._config)
+
+    def speak(self, words: list[str], random: np.random.Generator, variation: float) -> Phrase:
+        """`variation` scales the voice's own noise."""
+        alone = [self._phonemes(word) for word in words]
+        phonemes = self._phonemes(" ".join(words))
+        if not any(phoneme.isalpha() for phoneme in phonemes):
+            return Phrase(silence(0).frames, [WordTime(0, 0)] * len(words))
+        if len(phonemes) > MAX_PHONEMES:
+            raise RequestError(f"a phrase has more than {MAX_PHONEMES} phonemes", "limit")
+        pcm, starts = self._synthesize(phonemes, random, variation)
+        gap = SENTENCE_GAP_SECONDS * ends_sentence(words[-1]) + CLAUSE_GAP_SECONDS * ends_clause(words[-1])
+        count = -(-(len(pcm) + int(gap * SAMPLE_RATE)) // FRAME_SAMPLES)
+        frames = np.pad(pcm.clip(-1, 1), (0, count * FRAME_SAMPLES - len(pcm))).reshape(count, -1)
+        return Phrase(frames, [WordTime(starts[a], starts[b]) for a, b in word_spans(phonemes, alone)])
+
+    def _phonemes(self, text: str) -> list[str]:
+        # Piper would read [[...]] as raw phonemes.
+        sentences = self._piper.phonemize(text.replace("[", " ").replace("]", " "))
+        phonemes = [phoneme for sentence in sentences for phoneme in (*sentence, " ")][:-1]
+        return [phoneme for phoneme in phonemes if phoneme in self._config.phoneme_id_map]
+
+    def _synthesize(
+        self, phonemes: list[str], random: np.random.Generator, variation: float
+    ) -> tuple[np.ndarray, list[float]]:
+        """Returns the audio, and the second at which each phoneme starts and the last one ends."""
+        config = self._config
+        ids = self._piper.phonemes_to_ids(phonemes)
+        scales = [config.noise_scale * variation, config.length_scale, config.noise_w_scale * variation]
+        inputs = {
+            "input": np.array([ids], np.int64),
+            "input_lengths": np.array([len(ids)], np.int64),
+            "scales": np.array(scales, np.float32),
+            **{name: random.standard_normal(NOISE_VALUES, np.float32) for name in self._noise_inputs},
+        }
+        if config.num_speakers > 1:
+            inputs["sid"] = np.array([config.default_speaker_id], np.int64)
+        outputs: Any = self._session.run(None, inputs)
+        ends = np.cumsum(outputs[1].ravel(), dtype=float) * config.hop_length / config.sample_rate
+        # Each symbol is followed by a pad, and the first symbol is BOS.
+        id_map = config.phoneme_id_map
+        last_ids = np.cumsum([len(id_map[symbol]) + len(id_map[PAD]) for symbol in (BOS, *phonemes)]) - 1
+        return _resample(outputs[0].ravel(), config.sample_rate), ends[last_ids].tolist()
+
+
+def _resample(pcm: np.ndarray, rate: int) -> np.ndarray:
+    frame = av.AudioFrame.from_ndarray(pcm[None], format="flt", layout="mono")
+    frame.sample_rate = rate
+    resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
+    return np.concatenate(
+        [part.to_ndarray()[0] for part in resampler.resample(frame) + resampler.resample(None)]
+    )

@@ -1,0 +1,165 @@
+"""The worker process: `python -m voxtick.engine.worker SOCKET_FD PCM_FD`."""
+
+import logging
+import os
+import pickle
+import queue
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ..voices.errors import RequestError, SetupError, VoxtickError
+from .config import PIPER_MODEL
+from .messages import HEADER, Acknowledge, Close, Command, End, Hold, Load, Open, Push, Report, map_pcm, pack
+from .scheduler import Scheduler
+from .slots import Flag, SlotModel
+
+POLL_SECONDS = 0.004  # while a model computes outside the tick
+
+
+@dataclass
+class _Stream:
+    id: int
+    slot: int
+    entries: int = 0
+    starved_at: int | None = None  # `entries` at the last report of hunger
+
+
+class Worker:
+    def __init__(
+        self, model: SlotModel, interleave: int, pcm: np.ndarray, send: Callable[[Report], None]
+    ) -> None:
+        self._scheduler = Scheduler(model, interleave)
+        self._pcm = pcm
+        self._send = send
+        self._free_slots = list(reversed(range(model.slots)))
+        self._by_id: dict[int, _Stream] = {}
+        self._by_slot: dict[int, _Stream] = {}
+        self._report = Report(bank=0)
+        self._unacknowledged = 0
+
+    def run(self, inbox: "queue.SimpleQueue[list[Command]]") -> None:
+        wait: float | None = None
+        while True:
+            try:
+                commands = inbox.get(timeout=wait)
+            except queue.Empty:
+                commands = []
+            for _ in range(inbox.qsize()):
+                commands += inbox.get()
+            for command in commands:
+                self._obey(command)
+            if self._unacknowledged == len(self._pcm):
+                wait = None
+            elif self._tick():
+                wait = 0
+            else:
+                wait = POLL_SECONDS if self._scheduler.computing else None
+
+    def _obey(self, command: Command) -> None:
+        if isinstance(command, Acknowledge):
+            self._unacknowledged -= 1
+            return
+        if isinstance(command, Open):
+            stream = _Stream(command.stream, self._free_slots.pop())
+            self._by_id[stream.id] = self._by_slot[stream.slot] = stream
+        elif (stream := self._by_id.get(command.stream)) is None:
+            return  # It has ended, and the gateway does not know yet.
+        try:
+            match command:
+                case Open(_, voice, sampling):
+                    self._scheduler.open(stream.slot, voice, sampling)
+                case Push(_, entries):
+                    stream.entries += len(entries)
+                    for entry in entries:
+                        self._scheduler.push(stream.slot, entry)
+                case End():
+                    self._scheduler.end(stream.slot)
+                case Hold(_, held):
+                    self._scheduler.hold(stream.slot, held)
+                case Close():
+                    self._remove(stream)
+        except RequestError as error:
+            self._report.failed[stream.id] = error
+            self._remove(stream)
+
+    def _remove(self, stream: _Stream) -> None:
+        self._scheduler.free(stream.slot)
+        del self._by_id[stream.id], self._by_slot[stream.slot]
+        self._free_slots.append(stream.slot)
+
+    def _tick(self) -> bool:
+        """Returns whether any slot advanced."""
+        tick, report = self._scheduler.tick(), self._report
+        self._pcm[report.bank, : len(tick.voiced)] = tick.pcm
+        report.voiced = [self._by_slot[slot].id for slot in tick.voiced]
+        report.words = [(self._by_slot[slot].id, word) for slot, word in tick.words]
+        for slot, flags in tick.flags.items():
+            stream = self._by_slot[slot]
+            if slot in tick.failures:
+                report.failed[stream.id] = tick.failures[slot]
+                self._remove(stream)
+            elif Flag.IS_EOS in flags:
+                report.finished.append(stream.id)
+                self._remove(stream)
+            elif Flag.MISSING_WORDS in flags and stream.starved_at != stream.entries:
+                report.starved[stream.id] = stream.starved_at = stream.entries
+        if report != Report(report.bank):
+            self._send(report)
+            self._unacknowledged += 1
+            self._report = Report((report.bank + 1) % len(self._pcm))
+        return any(flags != Flag.MISSING_WORDS for flags in tick.flags.values())
+
+
+def load_model(request: Load) -> SlotModel:
+    if request.config.hf_repo != PIPER_MODEL:
+        from .dsm.model import DsmModel
+
+        return DsmModel(request.slots, request.config)
+    try:
+        from .piper.model import PiperModel
+    except ImportError as error:
+        raise SetupError(
+            f"the extra 'piper' is missing (cannot import {error.name}): pip install 'piper-tts[alignment]'"
+        ) from error
+    return PiperModel(request.slots, request.config)
+
+
+def _read(source: BinaryIO, inbox: "queue.SimpleQueue[Any]") -> None:
+    """The worker lives as long as the gateway's end of the socket, even in the middle of a download."""
+    try:
+        while header := source.read(HEADER.size):
+            inbox.put(pickle.loads(source.read(*HEADER.unpack(header))))
+    finally:
+        os._exit(0)
+
+
+def main(socket_descriptor: int, pcm_descriptor: int) -> None:
+    logging.basicConfig(format="%(message)s")
+    gateway = socket.socket(fileno=socket_descriptor)
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_read, args=(gateway.makefile("rb"), inbox), daemon=True).start()
+
+    def send(message: object) -> None:
+        try:
+            gateway.sendall(pack(message))
+        except OSError:
+            os._exit(0)
+
+    request: Load = inbox.get()
+    try:
+        model = load_model(request)
+    except VoxtickError as error:
+        send(SetupError(str(error)))
+        return
+    send(model.info)
+    Worker(model, request.config.interleaved_text_only, map_pcm(pcm_descriptor, model.slots), send).run(inbox)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,86 @@
+"""Streaming encoders for frames of 24 kHz float PCM."""
+
+import io
+import struct
+
+import av
+import numpy as np
+
+from ..engine.slots import SAMPLE_RATE
+
+OPUS_BITS_PER_SECOND = 48_000
+_UNKNOWN_SIZE = 0xFFFFFFFF
+STREAMING_WAV_HEADER = struct.pack(
+    "<4sI8sIHHIIHH4sI",
+    *(b"RIFF", _UNKNOWN_SIZE, b"WAVEfmt ", 16),
+    *(1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16),  # integer PCM, mono, rate, bytes per second, block, bits
+    *(b"data", _UNKNOWN_SIZE),
+)
+
+
+def to_s16le(pcm: np.ndarray) -> bytes:
+    return np.rint(pcm.clip(-1, 1) * 32767).astype("<i2").tobytes()
+
+
+def to_f32le(pcm: np.ndarray) -> bytes:
+    return pcm.astype("<f4", copy=False).tobytes()
+
+
+class AudioWriter:
+    """Encodes into a file or file object through FFmpeg."""
+
+    def __init__(
+        self, target: object, container: str, codec: str, options: dict[str, str] | None = None
+    ) -> None:
+        self._container = av.open(target, "w", container, container_options=options)
+        stream = self._container.add_stream(codec, SAMPLE_RATE, layout="mono")
+        assert isinstance(stream, av.AudioStream)
+        if codec == "libopus":
+            stream.bit_rate = OPUS_BITS_PER_SECOND
+        self._stream = stream
+        self._samples = 0
+        self._container.start_encoding()
+
+    def write(self, pcm: np.ndarray) -> None:
+        frame = av.AudioFrame.from_ndarray(pcm[None], format="flt", layout="mono")
+        frame.sample_rate, frame.pts = SAMPLE_RATE, self._samples
+        self._samples += len(pcm)
+        self._container.mux(self._stream.encode(frame))
+
+    def close(self) -> None:
+        self._container.mux(self._stream.encode(None))
+        self._container.close()
+
+
+class OggOpusEncoder:
+    """Each method returns the whole Ogg pages that are ready, which may be none."""
+
+    def __init__(self) -> None:
+        self._output = _Unseekable()
+        # The muxer holds one page back, so each page is a single packet of 20 ms.
+        self._writer = AudioWriter(
+            self._output, "ogg", "libopus", {"page_duration": "1", "flush_packets": "1"}
+        )
+
+    def header(self) -> bytes:
+        return self._output.drain()
+
+    def encode(self, pcm: np.ndarray) -> bytes:
+        self._writer.write(pcm)
+        return self._output.drain()
+
+    def finish(self) -> bytes:
+        self._writer.close()
+        return self._output.drain()
+
+
+class _Unseekable:
+    def __init__(self) -> None:
+        self._buffer = io.BytesIO()
+
+    def write(self, data: bytes) -> int:
+        return self._buffer.write(data)
+
+    def drain(self) -> bytes:
+        data, self._buffer = self._buffer.getvalue(), io.BytesIO()
+        return data

@@ -1,0 +1,102 @@
+"""Starts the worker process and talks to it."""
+
+import asyncio
+import os
+import pickle
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import IO, Any
+
+import numpy as np
+
+from ..engine.messages import HEADER, Acknowledge, Command, Load, Report, map_pcm, pack, pcm_bytes
+from ..engine.slots import ModelInfo
+from ..voices.errors import VoxtickError
+
+
+class EngineStopped(VoxtickError):
+    pass
+
+
+class EngineProcess:
+    def __init__(
+        self,
+        process: asyncio.subprocess.Process,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        pcm: np.ndarray,
+    ) -> None:
+        self.pid = process.pid
+        self._process = process
+        self._reader, self._writer = reader, writer
+        self._pcm = pcm
+        self._outbox: list[Command] = []
+
+    async def loaded(self) -> ModelInfo:
+        answer = await self._receive()
+        if isinstance(answer, VoxtickError):
+            raise answer
+        return answer
+
+    def send(self, *commands: Command) -> None:
+        """All that is sent in one turn of the event loop goes as one message."""
+        if commands and not self._outbox:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._outbox += commands
+
+    def _flush(self) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(pack(self._outbox))
+        self._outbox = []
+
+    async def next_report(self) -> tuple[Report, list[np.ndarray]]:
+        """A tick's report and its frames. Raises `EngineStopped` if the worker has died."""
+        report: Report = await self._receive()
+        # One copy per frame, so that a slow listener does not keep its neighbours' audio alive.
+        frames = [frame.copy() for frame in self._pcm[report.bank, : len(report.voiced)]]
+        self.send(Acknowledge())
+        return report, frames
+
+    async def _receive(self) -> Any:
+        try:
+            (length,) = HEADER.unpack(await self._reader.readexactly(HEADER.size))
+            return pickle.loads(await self._reader.readexactly(length))
+        except (asyncio.IncompleteReadError, ConnectionError):
+            code = await self._process.wait()
+            cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+            raise EngineStopped(f"the engine process {cause}") from None
+
+
+@asynccontextmanager
+async def start_engine(request: Load) -> AsyncIterator[EngineProcess]:
+    ours, theirs = socket.socketpair()
+    with theirs, _anonymous_file() as shared:
+        shared.truncate(pcm_bytes(request.slots))
+        pcm = map_pcm(shared.fileno(), request.slots)
+        descriptors = (theirs.fileno(), shared.fileno())
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "voxtick.engine.worker", *map(str, descriptors)),
+            stdin=subprocess.DEVNULL,
+            pass_fds=descriptors,
+            start_new_session=True,  # Ctrl-C is for the gateway; the worker follows when the socket closes.
+        )
+    reader, writer = await asyncio.open_connection(sock=ours)
+    try:
+        writer.write(pack(request))
+        yield EngineProcess(process, reader, writer, pcm)
+    finally:
+        if process.returncode is None:
+            process.kill()
+        writer.close()
+        await process.wait()
+
+
+def _anonymous_file() -> IO[bytes]:
+    """It has no name, so nothing is left behind by a crash."""
+    if sys.platform == "linux":
+        return os.fdopen(os.memfd_create("voxtick-pcm"), "r+b")
+    return tempfile.TemporaryFile()

@@ -1,0 +1,104 @@
+"""The messages of moshi-server's websocket."""
+
+import asyncio
+import math
+import struct
+from typing import Annotated, Literal
+
+import msgpack
+import numpy as np
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from ..engine.config import explain
+from ..voices.errors import RequestError
+from .audio import OggOpusEncoder, to_f32le
+from .stream import Event, Spoken
+
+Format = Literal["OggOpus", "Pcm", "OggOpusMessagePack", "PcmMessagePack"]
+
+
+class Text(BaseModel):
+    type: Literal["Text"] = "Text"
+    text: str
+
+
+class InlineVoice(BaseModel):
+    type: Literal["Voice"]
+    embeddings: list[float] = Field(fail_fast=True)
+    shape: list[Annotated[int, Field(gt=0)]] = Field(max_length=8, fail_fast=True)
+
+    def array(self) -> np.ndarray:
+        if math.prod(self.shape) != len(self.embeddings):
+            raise RequestError(f"a voice of shape {self.shape} cannot have {len(self.embeddings)} values")
+        return np.array(self.embeddings).reshape(self.shape)
+
+
+class Eos(BaseModel):
+    type: Literal["Eos"] = "Eos"
+
+
+ClientMessage = Text | InlineVoice | Eos
+_CLIENT_MESSAGE: TypeAdapter[ClientMessage] = TypeAdapter(
+    Annotated[ClientMessage, Field(discriminator="type")]
+)
+
+
+def parse(frame: str | bytes) -> ClientMessage:
+    if isinstance(frame, str):
+        return Eos() if frame == "\0" else Text(text=frame)
+    if frame == b"\0":
+        return Eos()
+    try:
+        return _CLIENT_MESSAGE.validate_python(msgpack.unpackb(frame))
+    except ValidationError as error:
+        raise RequestError(f"bad message: {explain(error)}") from None
+    except (ValueError, msgpack.UnpackException):
+        raise RequestError("bad message: a binary frame must be one msgpack map, or the byte 0") from None
+
+
+def _pack(**fields: object) -> bytes:
+    return msgpack.Packer().pack(fields)
+
+
+_AUDIO_PREFIX = _pack(type="Audio", pcm=[])[:-1]  # up to the list
+_PACKED_FLOAT = np.dtype([("marker", "u1"), ("value", ">f4")])
+
+
+def pack_audio(pcm: np.ndarray) -> bytes:
+    """What msgpack makes of a list of single floats, without a Python object for each."""
+    floats = np.empty(len(pcm), _PACKED_FLOAT)
+    floats["marker"], floats["value"] = 0xCA, pcm
+    return _AUDIO_PREFIX + struct.pack(">BH", 0xDC, len(pcm)) + floats.tobytes()
+
+
+class Encoder:
+    """Makes one stream's outgoing frames. Empty bytes mean that the format has nothing to send."""
+
+    def __init__(self, format: Format) -> None:
+        self.sends_maps = format.endswith("MessagePack")
+        self._opus = OggOpusEncoder() if format.startswith("OggOpus") else None
+
+    def ready(self, warning: str | None) -> bytes:
+        return self._map(type="Ready", warning=warning) if warning else self._map(type="Ready")
+
+    def error(self, error: RequestError) -> bytes:
+        return self._map(type="Error", message=str(error), code=error.code)
+
+    def header(self) -> bytes:
+        return self._pages(self._opus.header()) if self._opus else b""
+
+    async def event(self, event: Event) -> bytes:
+        if isinstance(event, Spoken):
+            return self._map(type="Text", text=event.text, start_s=event.start_s, stop_s=event.stop_s)
+        if self._opus:
+            return self._pages(await asyncio.to_thread(self._opus.encode, event.pcm))
+        return pack_audio(event.pcm) if self.sends_maps else to_f32le(event.pcm)
+
+    def trailer(self) -> bytes:
+        return self._pages(self._opus.finish()) if self._opus else b""
+
+    def _map(self, **fields: object) -> bytes:
+        return _pack(**fields) if self.sends_maps else b""
+
+    def _pages(self, data: bytes) -> bytes:
+        return _pack(type="OggOpus", data=data) if data and self.sends_maps else data

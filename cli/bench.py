@@ -14,7 +14,7 @@ from ..bench.shapes import SHAPES
 from ..bench.step import Job, in_fresh_process, make_checkpoint, measure
 from ..engine.config import PIPER_MODEL, parse_config
 from ..voices.errors import SetupError, VoxtickError
-from .options import Codebooks, Device, Dtype, Voices, default_device
+from .options import Codebooks, Device, Dtype, Eager, Voices, default_device
 
 app = typer.Typer(help="Measure the engine.", no_args_is_help=True)
 
@@ -50,6 +50,7 @@ def step(
     device: Device = None,
     dtype: Dtype = None,
     n_q: Codebooks = None,
+    eager: Eager = False,
 ) -> None:
     """Sweep batch sizes with every slot busy."""
     device = device or default_device()
@@ -67,6 +68,7 @@ def step(
                 "voice_folder": voices,
                 "device": device,
                 "dtype": dtype,
+                "eager": eager,
                 "n_q": n_q,
             }
         )

@@ -25,6 +25,7 @@ Dtype = Annotated[str | None, option("dtype", "Default: bfloat16 on a GPU, float
 Codebooks = Annotated[
     int | None, option("n-q", "Codebooks to generate; fewer is faster. Default: all.", min=1)
 ]
+Eager = Annotated[bool, option("eager", "Run without CUDA graphs.")]
 
 
 def has_gpu() -> bool:

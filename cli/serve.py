@@ -10,7 +10,7 @@ from ..engine.config import Config, parse_config
 from ..engine.messages import Load
 from ..gateway.settings import Settings
 from ..voices.errors import SetupError
-from .options import Codebooks, Device, Dtype, Model, Voices, choose_model, option
+from .options import Codebooks, Device, Dtype, Eager, Model, Voices, choose_model, option
 
 GPU_SLOTS, CPU_SLOTS = 32, 8
 ENGINE = Config()
@@ -29,6 +29,7 @@ def serve(
     device: Device = None,
     dtype: Dtype = None,
     n_q: Codebooks = None,
+    eager: Eager = False,
     temperature: Annotated[float, option("temperature", "For clients that set none.")] = ENGINE.temp,
     cfg: Annotated[float, option("cfg", "Strength of guidance.")] = ENGINE.cfg_coef,
     padding_bonus: Annotated[
@@ -64,15 +65,21 @@ def serve(
     from ..gateway import server  # FastAPI takes half a second to import.
 
     model, device = choose_model(model, device)
-    engine = {"hf_repo": model, "voice_folder": voices, "default_voice": default_voice, "device": device}
-    engine |= {
-        "dtype": dtype,
-        "n_q": n_q,
-        "temp": temperature,
-        "cfg_coef": cfg,
-        "padding_bonus": padding_bonus,
-    }
-    request = Load(slots or (GPU_SLOTS if device.startswith("cuda") else CPU_SLOTS), parse_config(engine))
+    config = parse_config(
+        {
+            "hf_repo": model,
+            "voice_folder": voices,
+            "default_voice": default_voice,
+            "device": device,
+            "dtype": dtype,
+            "n_q": n_q,
+            "eager": eager,
+            "temp": temperature,
+            "cfg_coef": cfg,
+            "padding_bonus": padding_bonus,
+        }
+    )
+    request = Load(slots or (GPU_SLOTS if device.startswith("cuda") else CPU_SLOTS), config)
     if api_key and not all(api_key):
         raise SetupError("--api-key is empty: check the variable that it comes from")
     settings = Settings(

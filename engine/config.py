@@ -27,6 +27,7 @@ class Config(BaseModel):
     tokenizer: Path | None = None
     device: str = "cuda"
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    eager: bool = False  # no CUDA graphs
     n_q: int | None = Field(default=None, ge=1)
 
     voice_folder: str | Path | None = None

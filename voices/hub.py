@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import huggingface_hub
-from huggingface_hub.errors import HFValidationError
+from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 
 from .errors import SetupError, first_line
 
@@ -25,10 +25,15 @@ def _explained(what: str) -> Iterator[None]:
     try:
         yield
     except (OSError, HFValidationError) as error:
-        # The Hub client reports a refusal as "not in the cache"; the refusal itself is the cause.
-        response = getattr(error, "response", getattr(error.__cause__, "response", None))
-        reason = first_line(error) if response is None else f"HTTP {response.status_code}"
         raise SetupError(
-            f"cannot download {what} ({reason}): check the name, the network and HF_TOKEN, "
+            f"cannot download {what} ({_reason(error)}): check the name, the network and HF_TOKEN, "
             "or pass a local folder"
         ) from error
+
+
+def _reason(error: BaseException) -> str:
+    """The Hub client reports a refusal as "not in the cache"; the refusal itself is the cause."""
+    for candidate in (error, error.__cause__):
+        if (response := getattr(candidate, "response", None)) is not None:
+            return f"HTTP {response.status_code}"
+    return "the Hub cannot be reached" if isinstance(error, LocalEntryNotFoundError) else first_line(error)

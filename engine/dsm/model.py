@@ -76,7 +76,9 @@ class DsmModel:
         self._text = Stage(network.text_stage, network.cache.buckets, slots, place.device)
         self._depth = Stage(network.depth_stage, sorted(set(self._codebooks_due) - {0}), slots, place.device)
         self._codec = Stage(network.codec_stage, network.codec.cache.buckets, slots, place.device)
-        self._warm_up(capture or (CudaCapture(place.device) if place.device.type == "cuda" else None))
+        if capture is None and place.device.type == "cuda" and not config.eager:
+            capture = CudaCapture(place.device)
+        self._warm_up(capture)
 
     def _warm_up(self, capture: Capture | None) -> None:
         self.uses_graphs = self.network.sampler.fixed_shapes = capture is not None

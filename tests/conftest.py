@@ -1,0 +1,58 @@
+import os
+
+# moshi is the oracle here, and compiling it would take longer than running it.
+os.environ["NO_TORCH_COMPILE"] = "1"
+
+import pytest
+from hypothesis import settings
+from serving import running_server
+
+from voxtick.bench.synthetic import write_checkpoint
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Eight codebooks keep every kind of depth step, shared weights included, at a quarter of the time.
+EIGHT_CODEBOOKS = {
+    "n_q": 8,
+    "dep_q": 8,
+    "delays": [0, 0] + [2] * 7,
+    "depformer_weights_per_step_schedule": [0, 1, 2, 3, 4, 4, 5, 5],
+}
+
+
+@pytest.fixture(scope="session")
+def make_checkpoint(tmp_path_factory):
+    def make(**changes):
+        folder = tmp_path_factory.mktemp("checkpoint")
+        write_checkpoint(folder, "tiny", **EIGHT_CODEBOOKS | changes)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def checkpoint(make_checkpoint):
+    """Its rings hold 48 steps and 20 frames, so ordinary utterances wrap both."""
+    return make_checkpoint()
+
+
+@pytest.fixture(scope="session")
+def undistilled(make_checkpoint):
+    return make_checkpoint(distilled=False)
+
+
+@pytest.fixture(scope="session")
+def piper_server():
+    with running_server() as server:
+        yield server
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA GPU")
+    if item.get_closest_marker("real_weights") and not os.environ.get("VOXTICK_TEST_REAL_WEIGHTS"):
+        pytest.skip("set VOXTICK_TEST_REAL_WEIGHTS=1 to download Kyutai's 4 GB checkpoint")

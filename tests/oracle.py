@@ -1,0 +1,71 @@
+"""What moshi's own `TTSModel.generate` makes of the same input."""
+
+import numpy as np
+import torch
+from moshi.models.loaders import CheckpointInfo
+from moshi.models.tts import Entry, TTSModel
+from stepping import PAD, Heard
+
+from voxtick.engine.config import Config
+from voxtick.engine.dsm.checkpoint import locate
+from voxtick.voices.folder import list_voices
+
+
+class Oracle:
+    def __init__(self, folder, cfg_coef=2.0, padding_between=1, dtype=torch.float32, **settings):
+        files = locate(Config(hf_repo=folder))
+        info = CheckpointInfo.from_hf_repo(
+            "", files.language_model, files.mimi, files.tokenizer, files.config
+        )
+        settings.setdefault("n_q", info.lm_config["dep_q"])
+        self.tts = TTSModel.from_checkpoint_info(info, dtype=dtype, temp=0, **settings)
+        self.voices = list_voices(files.voices, files.voice_suffix)
+        self._padding_between = padding_between
+        self._distilled_cfg = cfg_coef if self.tts.valid_cfg_conditionings else None
+        self.tts.cfg_coef = 1 if self._distilled_cfg else cfg_coef
+
+    def attributes(self, voice, places=2):
+        attributes = self.tts.make_condition_attributes([self.voices[voice]] * places, self._distilled_cfg)
+        if self._distilled_cfg is None:
+            del attributes.text["cfg"]
+        return attributes
+
+    def speak(self, utterances, places=2):
+        scripts = [[self._entry(tokens) for tokens in utterance.entries] for utterance in utterances]
+        return self.generate(scripts, [self.attributes(utterance.voice, places) for utterance in utterances])
+
+    @torch.no_grad()
+    def generate(self, scripts, attributes):
+        tts = self.tts
+        tts.final_padding += 2  # moshi-server runs on for the acoustic delay, and `generate` does not.
+        result = tts.generate(scripts, attributes)
+        tts.final_padding -= 2
+        frames = result.frames[tts.delay_steps :]
+        with tts.mimi.streaming(len(scripts)):
+            pcm = torch.stack([tts.mimi.decode(frame[:, 1:])[:, 0] for frame in frames], 1).clamp(-0.99, 0.99)
+        codes = torch.cat(frames, 2).mT
+        codes = torch.nn.functional.pad(codes, (0, 33 - codes.shape[2]))
+        lengths = [end + tts.final_padding for end in result.end_steps]
+        return [
+            Heard(
+                codes[row, :length].tolist(),
+                list(pcm[row, :length].numpy()),
+                result.all_consumption_times[row],
+            )
+            for row, length in enumerate(lengths)
+        ]
+
+    def _entry(self, tokens):
+        if set(tokens) == {PAD}:
+            return Entry([], "", padding=len(tokens))
+        return Entry(
+            tokens, "", padding=len(tokens) + self._padding_between - 1 if self._padding_between else 0
+        )
+
+
+def assert_same_speech(got, expected):
+    for ours, theirs in zip(got, expected, strict=True):
+        assert theirs.codes
+        assert ours.entry_steps == theirs.entry_steps
+        assert ours.codes == theirs.codes
+        np.testing.assert_allclose(ours.pcm, theirs.pcm, atol=1e-4)

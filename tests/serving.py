@@ -1,0 +1,153 @@
+"""A real `voxtick serve` process, and a client for it."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlencode
+
+import httpx
+import msgpack
+import numpy as np
+from websockets import ConnectionClosed
+from websockets.sync.client import connect
+
+VOXTICK = [str(Path(sys.executable).with_name("voxtick"))]
+KEY = "public_token"
+PATIENCE = 60  # Seconds. Only a hang takes this long.
+
+
+def environment(**changes):
+    return {name: value for name, value in os.environ.items() if not name.startswith("VOXTICK_")} | changes
+
+
+def run(*arguments, env=None, **options):
+    command = [*VOXTICK, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, env=environment(**env or {}), timeout=280, **options)
+    return subprocess.CompletedProcess(command, done.returncode, done.stdout.decode(), done.stderr.decode())
+
+
+def wait_until(condition, patience=PATIENCE):
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
+
+
+@dataclass
+class Reply:
+    messages: list = field(default_factory=list)  # maps, or bytes in the bare formats
+    close_code: int | None = None
+    close_reason: str | None = None
+
+    def of_type(self, kind):
+        return [message for message in self.messages if message["type"] == kind]
+
+    @property
+    def pcm(self):
+        return np.array([message["pcm"] for message in self.of_type("Audio")], np.float32).ravel()
+
+    @property
+    def words(self):
+        return [message["text"] for message in self.of_type("Text")]
+
+
+class Client:
+    def __init__(self, socket, sends_maps):
+        self.socket = socket
+        self.reply = Reply()
+        self._sends_maps = sends_maps
+
+    def send(self, **message):
+        self.socket.send(msgpack.packb(message))
+
+    def say(self, text, end=True):
+        for word in text.split():
+            self.send(type="Text", text=word)
+        if end:
+            self.send(type="Eos")
+
+    def receive(self):
+        frame = self.socket.recv(PATIENCE)
+        self.reply.messages.append(msgpack.unpackb(frame) if self._sends_maps else frame)
+        return self.reply.messages[-1]
+
+    def receive_until(self, **fields):
+        while not fields.items() <= self.receive().items():
+            pass
+
+    def finish(self):
+        with suppress(ConnectionClosed):
+            while True:
+                self.receive()
+        self.reply.close_code, self.reply.close_reason = self.socket.close_code, self.socket.close_reason
+        return self.reply
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen
+    log_file: Path
+    port: int = 0
+
+    @property
+    def log(self):
+        return self.log_file.read_text()
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def status(self):
+        return httpx.get(f"{self.url}/v1/status").json()
+
+    def wait_for(self, used, queued=0):
+        wait_until(lambda: ((status := self.status())["slots"]["used"], status["queued"]) == (used, queued))
+
+    @contextmanager
+    def connect(self, key=KEY, options=None, **query):
+        query = {
+            name: value for name, value in ({"format": "PcmMessagePack"} | query).items() if value is not None
+        }
+        url = f"ws://127.0.0.1:{self.port}/api/tts_streaming?{urlencode(query)}"
+        options = {"max_queue": None, "close_timeout": 1} | (options or {})
+        with connect(url, additional_headers={"kyutai-api-key": key} if key else {}, **options) as socket:
+            yield Client(socket, query.get("format", "").endswith("MessagePack"))
+
+    def say(self, text, **query):
+        with self.connect(**query) as client:
+            client.say(text)
+            return client.finish()
+
+    def post(self, **options):
+        return httpx.post(f"{self.url}/api/tts_streaming?auth_id={KEY}", timeout=PATIENCE, **options)
+
+
+@contextmanager
+def running_server(*arguments, command=VOXTICK, patience=280):
+    with tempfile.TemporaryDirectory() as folder:
+        log_file = Path(folder, "log")
+        arguments = ["serve", "--device", "cpu", "--port", "0", "--api-key", KEY, *map(str, arguments)]
+        with log_file.open("w") as log:
+            process = subprocess.Popen(
+                [*command, *arguments], stdout=log, stderr=log, cwd=folder, env=environment()
+            )
+        server = Server(process, log_file)
+
+        def ready():
+            assert process.poll() is None, server.log
+            return re.search(r"Ready: ws://127.0.0.1:(\d+)", server.log)
+
+        try:
+            server.port = int(wait_until(ready, patience)[1])
+            yield server
+            assert "Traceback" not in server.log, server.log
+        finally:
+            process.terminate()
+            process.wait(PATIENCE)

@@ -1,0 +1,153 @@
+"""The `voxtick` command, run as a user would."""
+
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pytest
+import typer
+from listening import decode
+from serving import KEY, run
+
+from voxtick.cli.main import app
+
+
+def assert_fails(done, *phrases):
+    lines = [line for line in done.stderr.splitlines() if not line.startswith("Model: ")]
+    assert done.returncode == 1
+    assert len(lines) == 1, done.stderr
+    assert all(phrase in lines[0] for phrase in phrases), lines[0]
+
+
+@pytest.fixture
+def say(piper_server, tmp_path):
+    def say(*arguments, name="out.wav", **options):
+        env = {"VOXTICK_URL": piper_server.url, "VOXTICK_API_KEY": KEY}
+        return run("say", "--seed", 1, "-o", tmp_path / name, *arguments, env=env, **options)
+
+    return say
+
+
+def test_the_flags_are_pinned():
+    def flags(*path):
+        command = typer.main.get_command(app)
+        for name in path:
+            command = command.commands[name]
+        return " ".join(name for parameter in command.params for name in parameter.opts)
+
+    assert flags("serve") == (
+        "--model --voices --default-voice --slots --device --dtype --n-q --eager --temperature --cfg "
+        "--padding-bonus --host --port --api-key --no-auth --honor-cfg-alpha --max-lead --reserve-for "
+        "--flush-after-sentence --flush-after-word --max-buffered --send-timeout"
+    )
+    assert (
+        flags("say") == "--output -o text --file -f --voice --seed --url --api-key --model --voices --device"
+    )
+    assert flags("bench", "step") == (
+        "--model --size --batch-sizes --frames --words --baseline --profile --json "
+        "--voices --device --dtype --n-q --eager"
+    )
+    assert flags("bench", "checkpoint") == "folder --size"
+
+
+def test_say_writes_the_same_speech_with_and_without_a_server(say, piper_server, tmp_path):
+    expected = piper_server.say("Hello there, world.", seed=1).pcm
+    for arguments in ([], ["--model", "piper"]):
+        done = say("Hello there, world.", *arguments)
+        assert "100%" in done.stderr
+        np.testing.assert_allclose(decode((tmp_path / "out.wav").read_bytes()), expected, atol=1e-4)
+    assert [file.name for file in tmp_path.iterdir()] == ["out.wav"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_say_reads_text_as_people_save_it(say, piper_server, tmp_path, encoding):
+    assert say("-", input="We’ll try\r\nthe café.".encode(encoding), name="out.flac").returncode == 0
+    expected = piper_server.say("We’ll try the café.", seed=1).pcm
+    np.testing.assert_allclose(decode((tmp_path / "out.flac").read_bytes()), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "phrase"),
+    [
+        (["Hi", "--voice", "nobody"], "no voice 'nobody'"),
+        (["Hi", "--api-key", "wrong"], "--api-key"),
+        (["Hi", "--url", "127.0.0.1:1"], "is a server running"),
+        (["Hi", "--url", "127.0.0.1:1", "--model", "piper"], "not both"),
+        (["Hi", "-o", "/no/such/folder/out.wav"], "cannot write"),
+        (["Hi", "-o", "out.txt"], ".wav"),
+        (["-f", "/no/such/file"], "cannot read"),
+        ([" "], "no text"),
+        ([], "give either"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_failed_say_explains_itself_and_keeps_the_old_file(say, tmp_path, arguments, phrase):
+    (tmp_path / "out.wav").write_text("old")
+    assert_fails(say(*arguments), phrase)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_port_in_use():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert_fails(run("serve", env={"VOXTICK_PORT": str(taken.getsockname()[1])}), "in use", "--port")
+
+
+def test_other_machines_are_not_served_without_a_key():
+    assert_fails(run("serve", "--host", "0.0.0.0", "--port", 0), "--api-key", "--no-auth")
+
+
+def test_a_model_that_cannot_be_downloaded_is_not_replaced_by_piper(tmp_path):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(403)
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as hub:
+        threading.Thread(target=hub.serve_forever).start()
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
+        done = run("serve", "--model", "kyutai/tts-1.6b-en_fr", "--port", 0, env=env)
+        hub.shutdown()
+    assert_fails(done, "kyutai/tts-1.6b-en_fr", "HTTP 403", "local folder")
+
+
+def test_a_missing_extra(tmp_path):
+    (tmp_path / "piper.py").write_text("raise ModuleNotFoundError(name='piper')")
+    assert_fails(
+        run("serve", "--model", "piper", "--port", 0, env={"PYTHONPATH": str(tmp_path)}), "pip install"
+    )
+
+
+def test_bench_step_sweeps_a_synthetic_checkpoint_offline_and_writes_a_trace(tmp_path):
+    outputs = ["--json", tmp_path / "results.json", "--profile", tmp_path / "trace.json"]
+    sweep = ["--size", "tiny", "--batch-sizes", "1,3", "--frames", 5, "--words", 2, "--n-q", 2]
+    done = run("bench", "step", "--device", "cpu", *sweep, *outputs, env={"HF_HUB_OFFLINE": "1"})
+    assert "random weights" in done.stdout, done.stderr
+    results = json.loads((tmp_path / "results.json").read_text())["results"]
+    assert [row["slots"] for row in results] == [1, 3]
+    for row in results:
+        assert 0 < row["tick_p50_ms"] <= row["tick_p99_ms"]
+        assert min(row["first_audio_ms"], row["audio_per_second"], row["peak_memory_mb"]) > 0
+    assert any(
+        event["name"] == "aten::topk"
+        for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    )
+
+
+def test_bench_step_runs_a_baseline_script_through_the_same_contract(checkpoint, tmp_path):
+    """The script is the one with which moshi-server hosts this engine."""
+    (tmp_path / "tts.py").write_text("from voxtick.engine import init\n")
+    sweep = ["--model", checkpoint, "--batch-sizes", 2, "--frames", 5, "--words", 2, "--device", "cpu"]
+    done = run(
+        "bench", "step", *sweep, "--baseline", tmp_path / "tts.py", "--json", tmp_path / "results.json"
+    )
+    assert done.returncode == 0, done.stderr
+    results = json.loads((tmp_path / "results.json").read_text())["results"]
+    assert [(row["engine"], row["audio_per_second"] > 0) for row in results] == [
+        ("voxtick", True),
+        ("moshi-server", True),
+    ]
+
+
+def test_bench_checkpoint_does_not_overwrite_a_model(checkpoint):
+    assert_fails(run("bench", "checkpoint", checkpoint, "--size", "tiny"), "not an empty folder")

@@ -1,0 +1,134 @@
+"""The GPU's code path: fixed shapes, padding rows and bfloat16. All but the marked tests run on a CPU."""
+
+import random
+from functools import partial
+
+import pytest
+import torch
+from moshi.models import lm
+from oracle import Oracle, assert_same_speech
+from stepping import speak, start, utterance
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from voxtick.engine.config import Config
+from voxtick.engine.dsm import sampler
+from voxtick.engine.dsm.model import DsmModel
+from voxtick.engine.graphs import bucket_widths
+from voxtick.engine.service import Service
+from voxtick.engine.slots import Sampling
+
+
+def trace(function):
+    """Like a CUDA graph, the trace runs no Python again and keeps the tensors that it saw. Fake tensors have
+    no values, so tracing fails at a host sync or a shape that depends on data."""
+    return make_fx(function, tracing_mode="fake", _allow_non_fake_inputs=True)()
+
+
+def mixed_utterances():
+    settings = [
+        {},
+        {"top_p": 0.8},
+        {"top_k": 0},
+        {"repetition_penalty": 1.4},
+        {"temperature": 0},
+        {"cfg": 3.0},
+    ]
+    lengths = [20, 3, 8, 5, 9, 2]
+    return [
+        utterance(seed, length, sampling={"seed": seed, "temperature": 0.7} | change)
+        for seed, (length, change) in enumerate(zip(lengths, settings, strict=True))
+    ]
+
+
+@pytest.mark.parametrize("distilled", [True, False])
+def test_replayed_traces_equal_the_eager_tick(make_checkpoint, distilled):
+    folder = make_checkpoint(distilled=distilled, context=70)  # two sizes of cache window
+    model = DsmModel(4, Config(hf_repo=folder, device="cpu", n_q=3), capture=trace)
+    assert model.uses_graphs
+    got = speak(Service(model, 2), mixed_utterances(), random.Random(0))
+    assert got[0].steps > 70
+    assert_same_speech(got, speak(start(folder, 4, n_q=3), mixed_utterances()))
+
+
+def test_a_failed_capture_is_reported_and_the_engine_serves_without_graphs(checkpoint, caplog):
+    def syncing(function):
+        return trace(lambda: (function(), bool(torch.rand(9).sum() > 1)))
+
+    model = DsmModel(2, Config(hf_repo=checkpoint, device="cpu", temp=0), capture=syncing)
+    assert not model.uses_graphs
+    assert "cannot record graphs" in caplog.text
+    assert_same_speech(
+        speak(Service(model, 2), [utterance(1, 3)]), Oracle(checkpoint).speak([utterance(1, 3)])
+    )
+
+
+def test_every_tensor_is_on_the_models_device(undistilled):
+    """Fake tensors refuse to mix devices, as CUDA does."""
+    model = DsmModel(2, Config(hf_repo=undistilled, device="meta", dtype="bfloat16"))
+    model.open(0, None, Sampling())
+    network, rows = model.network, torch.zeros(2, dtype=torch.long, device="meta")
+    network.sampler.fixed_shapes = True
+    with torch.inference_mode(), FakeTensorMode(allow_non_fake_inputs=True):
+        network.text_stage(rows, 2)
+        network.depth_stage(rows, 8)
+        network.codec_stage(rows, 2)
+    assert network.pcm.is_meta
+
+
+@pytest.mark.parametrize("slots", [1, 3, 8, 17, 100, 1000])
+def test_bucket_widths_rise_to_the_slot_count_with_bounded_padding(slots):
+    widths = bucket_widths(slots)
+    assert widths == sorted(set(widths))
+    assert widths[-1] == slots
+    assert all(
+        min(width for width in widths if width >= rows) <= max(16, 1.5 * rows) for rows in range(1, slots + 1)
+    )
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_bfloat16_logits_are_as_close_to_float32_as_moshis_are(checkpoint, monkeypatch, device):
+    """Greedy codes soon part ways in bfloat16, so each choice is forced to that of moshi in float32."""
+    texts, reference = [utterance(1, 15)], []
+
+    def recording(logits, *settings):
+        reference.append((logits.flatten().clone(), logits.argmax().item()))
+        return logits.argmax(-1)
+
+    def mean_error(module, sampling_function, run):
+        expected, errors = iter(reference), []
+
+        def forced(logits, *settings):
+            # Unlike moshi, the engine does not choose the tokens that the delay discards.
+            wanted, token = next(pair for pair in expected if len(pair[0]) == logits.shape[-1])
+            errors.append(((logits.flatten().cpu() - wanted).norm() / wanted.norm()).item())
+            return torch.full(logits.shape[:-1], token, device=logits.device)
+
+        monkeypatch.setattr(module, sampling_function, forced)
+        run(texts)
+        assert next(expected, None) is None
+        return sum(errors) / len(errors)
+
+    service = start(checkpoint, 1, device=device, dtype="bfloat16", eager=True)
+    monkeypatch.setattr(lm, "sample_token", recording)
+    Oracle(checkpoint).speak(texts)
+    moshis = mean_error(lm, "sample_token", Oracle(checkpoint, dtype=torch.bfloat16).speak)
+    ours = mean_error(sampler, "sample", partial(speak, service))
+    assert 0 < ours < 1.25 * moshis
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("model", ["checkpoint", "undistilled"])
+def test_cuda_graphs_give_moshis_codes(model, request):
+    folder, texts = request.getfixturevalue(model), [utterance(*pair) for pair in enumerate([20, 3, 8, 5, 9])]
+    engine = DsmModel(4, Config(hf_repo=folder, device="cuda", dtype="float32", temp=0))
+    assert engine.uses_graphs
+    assert_same_speech(speak(Service(engine, 2), texts, random.Random(0)), Oracle(folder).speak(texts))
+
+
+@pytest.mark.cuda
+def test_cuda_graphs_record_in_bfloat16(checkpoint):
+    engine = DsmModel(4, Config(hf_repo=checkpoint, device="cuda"))
+    assert engine.uses_graphs
+    for heard in speak(Service(engine, 2), mixed_utterances()):
+        assert 0.01 < torch.tensor(heard.pcm[-1]).std() < 1

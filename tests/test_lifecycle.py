@@ -1,0 +1,144 @@
+"""Clients that go quiet or stop reading, and processes that die."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from contextlib import suppress
+
+import httpx
+import numpy as np
+import pytest
+from oracle import Oracle
+from serving import VOXTICK, environment, running_server, wait_until
+from websockets import ConnectionClosed
+
+
+@pytest.fixture(scope="module")
+def impatient(checkpoint):
+    timings = ["--reserve-for", 0.3, "--flush-after-sentence", 0.1, "--flush-after-word", 0.3]
+    limits = ["--max-buffered", 1, "--send-timeout", 1]
+    with running_server("--model", checkpoint, "--slots", 1, "--temperature", 0, *timings, *limits) as server:
+        yield server
+
+
+@pytest.fixture
+def server(impatient):
+    yield impatient
+    impatient.wait_for(used=0)
+
+
+def test_a_silent_client_loses_its_reservation_and_later_waits_its_turn(server):
+    with server.connect(paced=False) as silent:
+        assert silent.receive() == {"type": "Ready"}
+        server.wait_for(used=0)
+        with server.connect() as talker:
+            talker.socket.send("word " * 1000)
+            talker.receive_until(type="Audio")
+            silent.say("Still here.")
+            server.wait_for(used=1, queued=1)
+        reply = silent.finish()
+    assert (reply.words, reply.close_code) == (["Still", "here."], 1000)
+
+
+def test_a_stalled_text_is_flushed_and_goes_on_as_a_new_segment_on_the_same_clock(server, checkpoint):
+    oracle, texts = Oracle(checkpoint), ["Let me check that.", "It is", "on time"]
+    scripts = [oracle.tts.prepare_script([text], padding_between=1) for text in texts]
+    segments = oracle.generate(scripts, [oracle.attributes("default.wav")] * 3)
+    with server.connect(paced=False) as client:
+        for text in texts:
+            client.socket.send(text)
+            client.receive_until(text=text.split()[-1])
+            server.wait_for(used=0)
+        client.send(type="Eos")
+        reply = client.finish()
+    np.testing.assert_allclose(
+        reply.pcm, np.concatenate([np.ravel(each.pcm) for each in segments]), atol=1e-4
+    )
+    offsets = np.cumsum([0] + [len(each.pcm) for each in segments])
+    steps = [
+        offset + step for offset, each in zip(offsets, segments, strict=False) for step in each.entry_steps
+    ]
+    assert [word["start_s"] for word in reply.of_type("Text")] == pytest.approx(np.array(steps) / 12.5)
+
+
+def test_paced_audio_never_leads_by_more_than_the_limit_while_text_remains(server):
+    with server.connect() as client:
+        began = time.monotonic()  # before the first frame, so a slow machine only lowers the lead
+        client.socket.send("word " * 1000)
+        for frames in range(1, 26):
+            client.receive_until(type="Audio")
+            assert frames * 0.08 - (time.monotonic() - began) <= 0.32
+
+
+def test_a_client_that_stops_reading_is_dropped(server):
+    raw = socket.socket()
+    raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    raw.connect(("127.0.0.1", server.port))
+    with server.connect(paced=False, options={"sock": raw, "max_queue": 1}) as client:
+        client.socket.send("word " * 30_000)
+        client.receive_until(type="Audio")
+        wait_until(lambda: "stopped reading" in server.log)
+        server.wait_for(used=0)
+        assert server.say("Next.").close_code == 1000
+        with suppress(OSError):
+            raw.shutdown(socket.SHUT_RDWR)
+        client.finish()
+
+
+def test_an_oversized_frame_closes_only_its_socket(server):
+    with server.connect() as client:
+        client.socket.send("word " * 100)
+        with suppress(ConnectionClosed):
+            client.socket.send(b"x" * 3_000_000)
+        assert client.finish().close_code in (1009, 1006)  # A reset can overtake the close frame.
+    server.wait_for(used=0)
+    assert server.say("Next.").close_code == 1000
+
+
+def test_if_the_engine_dies_clients_are_told_and_the_server_exits_with_an_error():
+    with running_server() as server, server.connect() as client:
+        client.receive()
+        os.kill(server.status()["workers"][0]["pid"], signal.SIGKILL)
+        reply = client.finish()
+        assert (reply.messages[-1]["code"], reply.close_code) == ("engine_failed", 1011)
+        assert server.process.wait(60) == 1
+        assert server.log.endswith("voxtick: the engine process was killed by signal 9\n")
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=lambda how: how.name)
+def test_the_engine_does_not_outlive_the_server(how):
+    with running_server() as server, server.connect() as client:
+        client.say("Hello there.", end=False)
+        client.receive_until(type="Audio")
+        worker = server.status()["workers"][0]["pid"]
+        server.process.send_signal(how)
+        client.finish()
+        server.process.wait(60)
+        state = ["ps", "-o", "stat=", "-p", str(worker)]
+        wait_until(lambda: subprocess.run(state, capture_output=True).stdout.strip()[:1] in (b"", b"Z"))
+
+
+def test_the_server_is_not_ready_while_the_model_loads():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent_hub,
+        socket.create_server(("127.0.0.1", 0)) as spare,
+    ):
+        port = spare.getsockname()[1]
+        spare.close()
+        env = environment(
+            HF_ENDPOINT=f"http://127.0.0.1:{silent_hub.getsockname()[1]}", HF_HUB_ETAG_TIMEOUT="99"
+        )
+        process = subprocess.Popen(
+            [*VOXTICK, "serve", "--model", "owner/model", "--port", str(port)], env=env
+        )
+        try:
+            with httpx.Client(
+                base_url=f"http://127.0.0.1:{port}", transport=httpx.HTTPTransport(retries=8)
+            ) as http:
+                assert http.get("/readyz").status_code == http.get("/api/build_info").status_code == 503
+                assert http.post("/api/tts_streaming", json={"text": "Hi"}).json()["statusCode"] == 503
+        finally:
+            process.terminate()
+            process.wait(60)

@@ -1,0 +1,61 @@
+"""Installed outside the checkout, voxtick serves."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+from serving import running_server
+
+ROOT = Path(__file__).parents[1]
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
+
+
+@pytest.fixture
+def source(tmp_path):
+    junk = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__")
+    return shutil.copytree(ROOT, tmp_path / "source", ignore=junk)
+
+
+def wheel_of(requirement, folder):
+    subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", folder, requirement], check=True)
+    (wheel,) = folder.glob("voxtick-*.whl")
+    return wheel
+
+
+def git_url(folder):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "test"]):
+        subprocess.run(["git", *identity, *command], cwd=folder, check=True)
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_serves(origin, source, checkpoint, tmp_path):
+    wheel = wheel_of(git_url(source) if origin == "git" else source, tmp_path)
+    shutil.rmtree(source)
+    home = tmp_path / "environment"
+    venv.create(home, symlinks=True)
+    python = home / "bin" / "python"
+    subprocess.run([*PIP, "--python", python, "install", "--no-deps", "--no-index", wheel], check=True)
+    # Borrow the dependencies. A path added this way does not bring the editable install along.
+    (packages,) = home.glob("lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+
+    where = [python, "-c", "import voxtick.engine; print(voxtick.engine.__file__)"]
+    assert subprocess.check_output(where, cwd=tmp_path, text=True).startswith(str(packages))
+    installed = {file.relative_to(packages / "voxtick") for file in (packages / "voxtick").rglob("*.py")}
+    folders = {file.parts[0] for file in installed}
+    assert installed == {
+        file.relative_to(ROOT) for folder in folders for file in (ROOT / folder).rglob("*.py")
+    }
+
+    model = checkpoint if origin == "wheel" else "piper"
+    with running_server("--model", model, command=[home / "bin" / "voxtick"]) as server:
+        reply = server.say("It works.")
+    assert reply.words == ["It", "works."]
+    assert reply.pcm.std() > 0.01

@@ -1,0 +1,123 @@
+"""Real speech from a running server, read by Whisper."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from listening import decode, word_error_rate
+from serving import running_server
+
+from voxtick.engine.config import KYUTAI_MODEL
+from voxtick.engine.piper.alignment import word_spans
+from voxtick.engine.piper.model import DEFAULT_VOICE, _download_voice
+
+TEXTS = [
+    "Thank you for calling. How can I help you today?",
+    "Your order left the warehouse this morning, and it should arrive before the weekend.",
+    "I am sorry, I did not catch that. Could you say it again more slowly?",
+    "The weather will be cold and windy tomorrow, so remember to bring a warm coat.",
+    "I have booked a table for four people near the window.",
+    "Please hold the line while I look for your account.",
+    "If you would like to speak to a person, just tell me and I will transfer the call.",
+    "The train to the airport leaves every twenty minutes from the second platform.",
+    "We have changed your password and sent a message to your phone.",
+    "Turn left at the next corner, then walk past the library until you see the river.",
+    "Is there anything else that you would like to know about the new plan?",
+    "Doctor Miller can see you on Thursday afternoon, if that works for you.",
+]
+
+
+def speak_four_at_once(server):
+    with ThreadPoolExecutor(4) as pool:
+        replies = list(pool.map(lambda seed: server.say(TEXTS[seed], seed=seed), range(len(TEXTS))))
+    assert [reply.words for reply in replies] == [text.split() for text in TEXTS]
+    return [reply.pcm for reply in replies]
+
+
+def test_whisper_reads_four_piper_clients_at_once(piper_server):
+    assert piper_server.log.startswith("Model: piper on cpu, the default")
+    assert word_error_rate(TEXTS, speak_four_at_once(piper_server)) <= 0.08
+
+
+@pytest.mark.real_weights
+@pytest.mark.timeout(3600)
+def test_whisper_reads_four_kyutai_clients_at_once():
+    import torch
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    voices = "hf-snapshot://kyutai/tts-voices/unmute-prod-website/*.safetensors"
+    with running_server(
+        "--model", KYUTAI_MODEL, "--voices", voices, "--device", device, patience=3000
+    ) as server:
+        assert word_error_rate(TEXTS, speak_four_at_once(server)) <= 0.08
+
+
+def test_opus_holds_the_same_speech(piper_server):
+    pcm = piper_server.say(TEXTS[0], seed=1).pcm
+    opus = decode(b"".join(piper_server.say(TEXTS[0], seed=1, format="OggOpus").messages))
+    assert np.corrcoef(pcm, opus)[0, 1] > 0.9
+
+
+def test_speech_starts_before_the_text_ends_and_a_seed_repeats_whatever_the_timing(piper_server):
+    with piper_server.connect(seed=5) as client:
+        client.say("Your order left this morning, and", end=False)
+        client.receive_until(type="Audio")
+        assert "and" not in client.reply.words
+        client.say("it is on time.")
+        stalled = client.finish().pcm
+    text = "Your order left this morning, and it is on time."
+    np.testing.assert_array_equal(stalled, piper_server.say(text, seed=5).pcm)
+    assert not np.array_equal(stalled, piper_server.say(text, seed=6).pcm)
+
+
+def test_word_times_match_the_audible_onsets_after_pauses(piper_server):
+    with piper_server.connect(seed=1) as client:
+        client.socket.send(
+            'Most of the 42 boxes <break time="1s"/> are ready. <break time="0.5s"/> Dr. Lee agrees'
+        )
+        client.send(type="Eos")
+        reply = client.finish()
+    words = {word["text"]: word for word in reply.of_type("Text")}
+    times = [time for word in words.values() for time in (word["start_s"], word["stop_s"])]
+    assert times == sorted(times)
+    assert times[-1] <= len(reply.pcm) / 24_000
+    duration = {text: word["stop_s"] - word["start_s"] for text, word in words.items()}
+    assert duration["42"] > 2 * duration["the"] > 0
+    loud = np.flatnonzero(np.abs(reply.pcm) > 0.02) / 24_000
+    for before, after, pause in (("boxes", "are", 1), ("ready.", "Dr.", 0.5)):
+        start = words[after]["start_s"]
+        assert start - words[before]["stop_s"] >= pause - 0.04
+        assert loud[loud > start - pause / 2][0] == pytest.approx(start, abs=0.1)
+
+
+def test_words_are_found_when_espeak_joins_splits_or_drops_them():
+    phrase = "ʌvðə fˈɔːɹɾi tˈuː ˈæpəlz."
+    words = ["ˈʌv", "ðˈə", "fˈɔːɹɾi tˈuː", "", "ˈæpəlz."]
+    spans = word_spans(list(phrase), [list(word) for word in words])
+    assert [phrase[start:stop] for start, stop in spans] == ["ʌv", "ðə", "fˈɔːɹɾi tˈuː", "", "ˈæpəlz"]
+
+
+@pytest.mark.parametrize(
+    "text", ["... — ?!", "[[ hello ]] <b>&amp;</b> 👍🏽 日本語 \u200b a\0b", "very " * 70]
+)
+def test_odd_text_comes_back_word_for_word(piper_server, text):
+    reply = piper_server.say(text)
+    assert (reply.words, reply.close_code) == (text.split(), 1000)
+
+
+def test_piper_refuses_an_embedding_rather_than_use_another_voice(piper_server):
+    with piper_server.connect() as client:
+        client.send(type="Voice", embeddings=[0.0] * 64_000, shape=[1, 512, 125])
+        assert "by name" in client.finish().messages[-1]["message"]
+
+
+def test_piper_voices_from_a_folder_of_which_one_is_damaged(tmp_path):
+    voice = _download_voice(DEFAULT_VOICE)
+    (tmp_path / "anna.onnx").symlink_to(voice)
+    (tmp_path / "broken.onnx").write_bytes(b"half a file")
+    for name in ("anna", "broken"):
+        shutil.copy(f"{voice}.json", tmp_path / f"{name}.onnx.json")
+    with running_server("--model", "piper", "--voices", tmp_path) as server:
+        assert "broken.onnx" in server.say("Hello.", voice="broken").messages[-1]["message"]
+        assert server.say("Hello.", voice="anna").pcm.std() > 0.01

@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
-import importlib.util
 import json
 import sys
 import tempfile
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from unittest import mock
 
@@ -16,19 +17,25 @@ from ..engine.config import Config
 from ..engine.dsm.checkpoint import locate
 from ..engine.dsm.device import choose_placement
 from ..engine.dsm.model import USUAL_DEFAULT_VOICES
-from ..voices.errors import SetupError
+from ..voices.errors import SetupError, first_line
 from ..voices.folder import choose_default, list_voices
 
 
 def start_baseline(script: Path, slots: int, config: Config) -> Any:
-    spec = importlib.util.spec_from_file_location("moshi_server_tts", script)
-    if spec is None or spec.loader is None:
-        raise SetupError(f"{script} is not a Python file: pass moshi-server's tts.py")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    if not hasattr(module, "init"):
-        raise SetupError(f"{script} has no init function: pass moshi-server's tts.py")
+    try:
+        return _start(_import(script), slots, config)
+    except Exception as error:  # It is someone else's program.
+        raise SetupError(f"cannot start {script} as moshi-server's tts.py: {first_line(error)}") from None
 
+
+def _import(script: Path) -> ModuleType:
+    loader = SourceFileLoader("moshi_server_tts", str(script))
+    module = sys.modules[loader.name] = ModuleType(loader.name)
+    loader.exec_module(module)
+    return module
+
+
+def _start(module: ModuleType, slots: int, config: Config) -> Any:
     files = locate(config)
     voices = list_voices(files.voices, files.voice_suffix)
     voice = choose_default(voices, config.default_voice, USUAL_DEFAULT_VOICES)

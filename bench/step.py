@@ -10,9 +10,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from safetensors import SafetensorError
+
 from ..engine import init
 from ..engine.config import Config
-from ..voices.errors import SetupError
+from ..voices.errors import SetupError, first_line
 from .workload import Workload
 
 T = TypeVar("T")
@@ -40,26 +42,27 @@ def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
 def make_checkpoint(folder: Path, size: str) -> None:
     from .synthetic import write_checkpoint
 
-    write_checkpoint(folder, size)
+    try:
+        write_checkpoint(folder, size)
+    except (OSError, SafetensorError) as error:
+        raise SetupError(f"cannot write a checkpoint to {folder}: {first_line(error)}") from None
 
 
 def measure(job: Job) -> dict[str, Any]:
     import torch
 
-    from ..engine.dsm.device import choose_placement
+    from ..engine.dsm.device import choose_placement, fitting
     from .baseline import start_baseline
 
     place = choose_placement(job.config)
     on_gpu = place.device.type == "cuda"
-    try:
+    with fitting(place, job.slots):
         if job.baseline:
             service = start_baseline(job.baseline, job.slots, job.config)
         else:
             service = init(job.slots, job.config.model_dump())
         workload = Workload(service, job.slots, job.words)
         timing = workload.measure(job.frames)
-    except torch.OutOfMemoryError:
-        raise SetupError(f"{place.device} has too little memory for {job.slots} slots") from None
     peak = torch.cuda.max_memory_reserved(place.device) if on_gpu else _peak_resident_bytes()
     if job.trace:
         kinds = torch.profiler.ProfilerActivity

@@ -104,10 +104,7 @@ def checkpoint(
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise VoxtickError(f"{folder} is not an empty folder, and its files could be overwritten")
     typer.echo(f"Writing a {size} checkpoint with random weights", err=True)
-    try:
-        in_fresh_process(make_checkpoint, folder, size)
-    except OSError as error:
-        raise VoxtickError(f"cannot write {folder}: {error.strerror}") from None
+    in_fresh_process(make_checkpoint, folder, size)
 
 
 def _parse_sizes(text: str) -> list[int]:

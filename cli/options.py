@@ -1,11 +1,13 @@
 """Options that several commands share, and the choice of model and device."""
 
 import ctypes
+import re
 from typing import Annotated, Any
 
 import typer
 
 from ..engine.config import KYUTAI_MODEL, PIPER_MODEL
+from ..voices.errors import SetupError
 
 
 def option(name: str, help: str, **settings: Any) -> Any:
@@ -44,6 +46,8 @@ def default_device() -> str:
 
 def choose_model(model: str | None, device: str | None) -> tuple[str, str]:
     """Returns the model and the device, and prints which they are and why."""
+    if device and not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+        raise SetupError(f"unknown device {device!r}: use cpu, cuda or cuda:N")
     chosen = device or ("cpu" if model == PIPER_MODEL else default_device())
     if model:
         reason = "as asked"

@@ -60,6 +60,9 @@ def serve(
     send_timeout: Annotated[
         float, option("send-timeout", "Seconds after which a client that does not read is dropped.", min=0.1)
     ] = Settings.send_timeout,
+    idle_timeout: Annotated[
+        float, option("idle-timeout", "Seconds after which a socket with nothing to do is closed.", min=0.1)
+    ] = Settings.idle_timeout,
 ) -> None:
     """Serve speech over moshi-server's websocket."""
     from ..gateway import server  # FastAPI takes half a second to import.
@@ -91,6 +94,7 @@ def serve(
         flush_after_word=flush_after_word,
         max_buffered=max_buffered,
         send_timeout=send_timeout,
+        idle_timeout=idle_timeout,
     )
     with server.listen(host, port) as listener:
         address, port = listener.getsockname()[:2]

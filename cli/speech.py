@@ -27,7 +27,7 @@ async def speak_locally(config: Config, text: str, sampling: Sampling) -> AsyncG
         running = asyncio.create_task(dispatcher.run())
         try:
             with dispatcher.open(None, sampling, reserve=False) as channel:
-                channel.add_text(text)
+                await channel.add_text(text)
                 channel.end()
                 async for event in channel.events():
                     yield event

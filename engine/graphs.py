@@ -6,9 +6,13 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Replay = Callable[[], object]
 Capture = Callable[[Callable[[], None]], Replay]
+
+# Not cuDNN, which builds a plan for each new shape, and a tick has dozens.
+ATTENTION_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def bucket_widths(slots: int) -> list[int]:
@@ -28,7 +32,7 @@ class Stage:
     def __init__(
         self, function: Callable[[Tensor, int], None], sizes: list[int], slots: int, device: torch.device
     ) -> None:
-        self._function = function
+        self._function = sdpa_kernel(ATTENTION_BACKENDS)(function)
         self._sizes = sizes
         self._scratch = slots
         self._widths = bucket_widths(slots)
@@ -39,7 +43,8 @@ class Stage:
         """Run on the scratch slot. With `capture`, record a graph for each width and size."""
         self._graphs = {}
         self._rows.fill_(self._scratch)
-        self._function(self._rows[:1], self._sizes[-1])
+        # On a GPU at full width, so that a lack of memory shows now and not under load.
+        self._function(self._rows if self._rows.is_cuda else self._rows[:1], self._sizes[-1])
         if capture is not None:
             # Largest first, so that the smaller graphs fit in the memory that it leaves.
             self._graphs = {
@@ -76,6 +81,6 @@ class CudaCapture:
             torch.cuda.synchronize()
             with torch.cuda.stream(self._stream):
                 function()  # Libraries choose kernels and workspaces on first use, which a capture forbids.
-            with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
-                function()
+                with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
+                    function()
         return graph.replay

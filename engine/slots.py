@@ -36,7 +36,7 @@ class Phase(Enum):
     SPEAKING = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Word:
     text: str = ""
     tokens: tuple[int, ...] | None = None  # Used as they are, in place of `text`.

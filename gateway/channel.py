@@ -4,9 +4,13 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from itertools import islice
 
 from ..engine.slots import FRAME_SECONDS
 from .stream import Audio, Event, Stream
+from .text import split_text
+
+PIECES_PER_TURN = 256  # of the event loop
 
 
 class Channel:
@@ -15,9 +19,13 @@ class Channel:
         self._on_change = on_change
         self._changed = asyncio.Event()
 
-    def add_text(self, text: str) -> None:
-        self.stream.add_text(text)
-        self._announce()
+    async def add_text(self, text: str) -> None:
+        """A long text is taken in parts, so that it does not hold up other streams."""
+        parts = split_text(text)
+        while batch := list(islice(parts, PIECES_PER_TURN)):
+            self.stream.add(batch)
+            self._announce()
+            await asyncio.sleep(0)
 
     def flush(self) -> None:
         self.stream.flush()

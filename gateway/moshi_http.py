@@ -1,9 +1,9 @@
 """moshi-server's HTTP routes."""
 
 import asyncio
+import logging
 import platform
 from codecs import BOM_UTF8
-from contextlib import suppress
 from importlib.metadata import version
 
 from fastapi import APIRouter, Request, Response
@@ -20,6 +20,7 @@ from .routing import check_key, dispatcher_of, refusal, until_first
 from .settings import MAX_MESSAGE_BYTES, POST_WAIT_SECONDS
 from .stream import Audio
 
+logger = logging.getLogger(__name__)
 router = APIRouter()
 
 
@@ -70,16 +71,16 @@ class _WavResponse(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            with (
-                suppress(TimeoutError),
-                self._dispatcher.open(self._speech.voice, Sampling(), False) as channel,
-            ):
-                channel.add_text(self._speech.text)
+            with self._dispatcher.open(self._speech.voice, Sampling(), reserve=False) as channel:
+                await channel.add_text(self._speech.text)
                 channel.end()
                 await until_first(
                     _disconnected(receive), _waited_too_long(channel), self._speak(channel, send)
                 )
+        except TimeoutError:
+            logger.warning("dropped a client that stopped reading")
         except RequestError as error:
+            logger.warning("ended a stream: %r", str(error))
             if not self._started:  # Otherwise the unfinished body tells the client.
                 await refusal(error)(scope, receive, send)
 

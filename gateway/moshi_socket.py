@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from pydantic import BaseModel, ValidationError
+from starlette.types import Message
 
 from ..engine.config import explain
 from ..engine.slots import Sampling
@@ -82,10 +83,10 @@ class _Connection:
         return None
 
     async def _listen(self, channel: Channel) -> None:
-        while (frame := await self._socket.receive())["type"] != "websocket.disconnect":
+        while (frame := await self._receive(channel))["type"] != "websocket.disconnect":
             message = parse(frame["text"] if frame.get("text") is not None else frame["bytes"])
             if isinstance(message, Text):
-                channel.add_text(message.text)
+                await channel.add_text(message.text)
             elif isinstance(message, InlineVoice):
                 channel.stream.set_voice(
                     self._dispatcher.ready_model().inline_voice(message.array()).values[None]
@@ -94,6 +95,15 @@ class _Connection:
                 channel.end()
             await asyncio.sleep(0)  # A burst of messages must not hold up other streams.
         raise WebSocketDisconnect
+
+    async def _receive(self, channel: Channel) -> Message:
+        patience = self._dispatcher.settings.idle_timeout
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    return await self._socket.receive()
+            if channel.stream.idle:
+                raise RequestError(f"no message came for {patience:g} s", "limit")
 
     async def _speak(self, channel: Channel) -> None:
         # Unmute plays queued audio only when another message arrives, so a burst would stall it.
@@ -110,7 +120,7 @@ class _Connection:
         reason = reason.encode(errors="replace")[:MAX_CLOSE_REASON_BYTES].decode(errors="ignore")
         await self._transmit({"type": "websocket.close", "code": code, "reason": reason})
 
-    async def _transmit(self, message: dict[str, object]) -> None:
+    async def _transmit(self, message: Message) -> None:
         try:
             async with asyncio.timeout(self._dispatcher.settings.send_timeout):
                 await self._socket.send(message)

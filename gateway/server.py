@@ -16,13 +16,18 @@ from .engine_process import start_engine
 from .settings import MAX_MESSAGE_BYTES, Settings
 
 SHUTDOWN_SECONDS = 5
+SEND_BUFFER_BYTES = 2**16
 
 
 def listen(host: str, port: int) -> socket.socket:
     """Before the model loads, so that a port in use is found at once."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address, family=family, backlog=2048)
+        listener = socket.create_server(address, family=family, backlog=2048)
+        # Connections inherit this. With the default of megabytes, a client that reads at playback speed
+        # would block each send for longer than the send timeout.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
+        return listener
     except socket.gaierror:
         raise SetupError(f"cannot resolve the host {host!r}: choose another with --host") from None
     except OSError as error:
@@ -46,6 +51,7 @@ async def serve(
             lifespan="off",
             ws="websockets-sansio",
             ws_max_size=MAX_MESSAGE_BYTES,
+            ws_ping_timeout=None,  # A ping can wait behind minutes of unplayed audio.
             ws_per_message_deflate=False,  # Audio hardly compresses.
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )

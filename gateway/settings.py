@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 MAX_MESSAGE_BYTES = 2 * 2**20  # A `Voice` message of doubles has 576 KB.
-MAX_WORD_CHARACTERS = 200
+MAX_WORD_CHARACTERS = 2000
 MAX_QUEUED_CHARACTERS = 200_000  # about four hours of speech
 MAX_PAUSE_SECONDS = 10.0
 MAX_SPARE_STREAMS = 1024  # idle, waiting or draining streams, beyond the slots
@@ -22,3 +22,4 @@ class Settings:
     flush_after_word: float = 2.0
     max_buffered: float = 60.0
     send_timeout: float = 30.0
+    idle_timeout: float = 600.0

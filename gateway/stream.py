@@ -5,6 +5,7 @@ frees it. Later text starts a new segment, in a new slot, on the same clock.
 """
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..engine.sentences import ends_sentence
 from ..engine.slots import FRAME_SECONDS, Entry, Pause, Sampling, Voice, Word, WordTime
 from ..voices.errors import RequestError
 from .settings import MAX_QUEUED_CHARACTERS, Settings
-from .text import Piece, split_text
+from .text import Piece
 
 # A long text goes to the engine in parts, so that it never holds up a tick.
 ENTRIES_PER_PUSH = 64
@@ -72,14 +73,10 @@ class Stream:
             raise RequestError("a voice must come before the text")
         self._voice = voice
 
-    def add_text(self, text: str) -> None:
-        if self._text_ended and text.strip():
-            raise RequestError("text came after the end of the text")
-        if self._queued_characters + len(text) > MAX_QUEUED_CHARACTERS:
-            raise RequestError(
-                f"more than {MAX_QUEUED_CHARACTERS} characters are waiting to be spoken", "limit"
-            )
-        for part in split_text(text):
+    def add(self, parts: Iterable[Piece | Pause]) -> None:
+        for part in parts:
+            if self._text_ended:
+                raise RequestError("text came after the end of the text")
             self._has_text = True
             if isinstance(part, Pause):
                 self._unsent.append(part)
@@ -88,6 +85,10 @@ class Stream:
                 self._unsent.extend(map(Word, part.spoken))
                 self._pieces.append(part)
                 self._queued_characters += len(part.text) + 1
+            if self._queued_characters > MAX_QUEUED_CHARACTERS + 1:  # The last word has no space after it.
+                raise RequestError(
+                    f"more than {MAX_QUEUED_CHARACTERS} characters are waiting to be spoken", "limit"
+                )
         self._announce_pieces()
 
     def flush(self) -> None:
@@ -199,6 +200,11 @@ class Stream:
     def generated(self) -> bool:
         """Every event that will ever come has been made."""
         return self._text_ended and self._segment is None and not self._unsent
+
+    @property
+    def idle(self) -> bool:
+        """Nothing will happen until the client sends more."""
+        return not (self._text_ended or self._segment or self._unsent or self._events)
 
     def peek_event(self) -> Event | None:
         return self._events[0] if self._events else None

@@ -12,10 +12,11 @@ from .settings import MAX_PAUSE_SECONDS, MAX_WORD_CHARACTERS
 _BREAK = re.compile(r"""<break\s+time\s*=\s*["'](\d{1,9}(?:\.\d{0,9})?|\.\d{1,9})(m?s)["']\s*/?>""")
 # Kyutai's model was not trained on these. An en dash is kept as a hyphen, so that a range stays two numbers.
 _RESPELLING = str.maketrans({"’": "'", "–": "-", ":": " ", "(": None, ")": None})
+_SPOKEN_WORD = re.compile(r"\S{1,200}")  # A long URL goes to the model as several words.
 _INVISIBLE = ("Cc", "Cf", "Cs")  # control and format characters, and lone surrogates
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Piece:
     text: str  # as the client wrote it
     spoken: tuple[str, ...]  # none, one or several words for the model
@@ -38,4 +39,4 @@ def _piece(text: str) -> Piece:
     spoken = unicodedata.normalize("NFC", text).translate(_RESPELLING)
     if not spoken.isprintable():
         spoken = "".join(char for char in spoken if unicodedata.category(char) not in _INVISIBLE)
-    return Piece(text, tuple(spoken.split()))
+    return Piece(text, tuple(_SPOKEN_WORD.findall(spoken)))

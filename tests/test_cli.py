@@ -40,7 +40,7 @@ def test_the_flags_are_pinned():
     assert flags("serve") == (
         "--model --voices --default-voice --slots --device --dtype --n-q --eager --temperature --cfg "
         "--padding-bonus --host --port --api-key --no-auth --honor-cfg-alpha --max-lead --reserve-for "
-        "--flush-after-sentence --flush-after-word --max-buffered --send-timeout"
+        "--flush-after-sentence --flush-after-word --max-buffered --send-timeout --idle-timeout"
     )
     assert (
         flags("say") == "--output -o text --file -f --voice --seed --url --api-key --model --voices --device"
@@ -147,6 +147,18 @@ def test_bench_step_runs_a_baseline_script_through_the_same_contract(checkpoint,
         ("voxtick", True),
         ("moshi-server", True),
     ]
+
+
+def test_a_baseline_that_does_not_start_leaves_the_other_results(checkpoint, tmp_path):
+    (tmp_path / "tts.py").write_text("import no_such_module\n")
+    sweep = ["--model", checkpoint, "--batch-sizes", 1, "--frames", 1, "--words", 1, "--device", "cpu"]
+    done = run(
+        "bench", "step", *sweep, "--baseline", tmp_path / "tts.py", "--json", tmp_path / "results.json"
+    )
+    ours, theirs = json.loads((tmp_path / "results.json").read_text())["results"]
+    assert ours["audio_per_second"] > 0
+    assert "no_such_module" in theirs["error"]
+    assert "Traceback" not in done.stderr
 
 
 def test_bench_checkpoint_does_not_overwrite_a_model(checkpoint):

@@ -87,6 +87,13 @@ def test_a_client_that_stops_reading_is_dropped(server):
         client.finish()
 
 
+def test_an_idle_socket_is_closed_but_not_one_that_is_listening():
+    with running_server("--idle-timeout", 0.5) as server, server.connect() as idle, server.connect() as busy:
+        busy.socket.send("This takes a few seconds to play, at the pace of real time. And")
+        assert "no message came" in idle.finish().messages[-1]["message"]
+        assert busy.finish().words[-1] == "And"
+
+
 def test_an_oversized_frame_closes_only_its_socket(server):
     with server.connect() as client:
         client.socket.send("word " * 100)

@@ -182,7 +182,7 @@ BAD_MESSAGES = [
     ([msgpack.packb({"type": "Shout"})], "Shout"),
     ([msgpack.packb({"type": ["Text"]})], "bad message"),
     ([msgpack.packb({"type": "Text", "text": 7})], "text"),
-    (["x" * 201], "limit is 200"),
+    (["x" * 2001], "limit is 2000"),
     (["word " * 50_000], "200000 characters"),
     (["Hello there my friend", b"\0", "more"], "after the end"),
     (["Hello", voice([0.0] * 64_000, [1, 512, 125])], "before the text"),
@@ -243,7 +243,7 @@ def test_a_dropped_post_frees_its_slot(server):
         (b"{", 400, "JSON"),
         (b"{}", 400, "text"),
         (b" " * 3_000_000, 413, "larger"),
-        (b'{"text":"%s"}' % (b"x" * 300), 413, "word"),
+        (b'{"text":"%s"}' % (b"x" * 3000), 413, "word"),
     ],
     ids=["broken", "empty", "huge", "long word"],
 )

@@ -195,6 +195,7 @@ def test_a_hub_checkpoint_and_snapshot_voices_load_from_the_hubs_cache(checkpoin
         ({"temp": "hot"}, "temp"),
         ({"dtype": "int4"}, "dtype"),
         ({"device": "gpu"}, "unknown device"),
+        ({"device": "ipu"}, "cannot use 'ipu'"),
         ({"device": "cuda:99"}, "finds no GPU"),
         ({"default_voice": "nobody"}, "'nobody' is not among"),
         ({"voice_folder": "/no/such/folder"}, "does not exist"),

@@ -121,3 +121,11 @@ def test_piper_voices_from_a_folder_of_which_one_is_damaged(tmp_path):
     with running_server("--model", "piper", "--voices", tmp_path) as server:
         assert "broken.onnx" in server.say("Hello.", voice="broken").messages[-1]["message"]
         assert server.say("Hello.", voice="anna").pcm.std() > 0.01
+
+
+def test_a_phrase_too_long_for_one_run_keeps_its_word_times(piper_server):
+    reply = piper_server.say("Call 5557771234 or 5557779876 or 5557773456", seed=1)
+    words = reply.of_type("Text")
+    durations = [word["stop_s"] - word["start_s"] for word in words]
+    assert min(durations[1::2]) > 3 > 1 > max(durations[::2])
+    assert words[-1]["stop_s"] == pytest.approx(len(reply.pcm) / 24_000, abs=0.4)

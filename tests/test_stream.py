@@ -22,7 +22,7 @@ FRAME = np.zeros(1920, np.float32)
 
 def speaking(text, **settings):
     stream = Stream(0, None, Sampling(), Settings(**settings))
-    stream.add_text(text)
+    stream.add(split_text(text))
     stream.begin_segment()
     return stream
 
@@ -30,6 +30,7 @@ def speaking(text, **settings):
 @pytest.mark.parametrize(
     ("text", "parts"),
     [
+        ("x" * 250, [Piece("x" * 250, ("x" * 200, "x" * 50))]),
         ("10–15", [Piece("10–15", ("10-15",))]),
         ("9:45\r\n(ok)", [Piece("9:45", ("9", "45")), Piece("(ok)", ("ok",))]),
         ("\ufeffcafe\u0301\0", [Piece("\ufeffcafe\u0301\0", ("café",))]),
@@ -77,7 +78,7 @@ def test_the_flush_delay_depends_on_the_last_word_and_ignores_stale_hunger():
     stream.take_commands()
     stream.on_starved(2)
     assert stream.flush_delay == 2
-    stream.add_text("check.")
+    stream.add(split_text("check."))
     stream.take_commands()
     assert stream.flush_delay is None
     stream.on_starved(2)

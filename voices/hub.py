@@ -24,7 +24,7 @@ def download_folder(repo: str, pattern: str) -> Path:
 def _explained(what: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, HFValidationError) as error:
+    except (OSError, RuntimeError, HFValidationError) as error:
         raise SetupError(
             f"cannot download {what} ({_reason(error)}): check the name, the network and HF_TOKEN, "
             "or pass a local folder"

@@ -14,7 +14,7 @@ from ..config import Config
 from ..graphs import Capture, CudaCapture, Stage
 from ..slots import FRAME_SECONDS, Entry, Flag, ModelInfo, Pause, Phase, Sampling, Tick, Voice, WordTime
 from . import checkpoint
-from .device import choose_placement
+from .device import choose_placement, fitting
 from .feeder import BOS, Feeder, Move, Pacing
 from .network import Network
 
@@ -45,10 +45,8 @@ class DsmModel:
         codebooks = config.n_q or loaded.lm.dep_q
         if codebooks > loaded.lm.dep_q:
             raise SetupError(f"n_q is {codebooks}, but this model has {loaded.lm.dep_q} codebooks")
-        try:
+        with fitting(place, slots):
             self.network = network = Network(loaded, config, codebooks, slots, place)
-        except torch.OutOfMemoryError:
-            raise SetupError(f"{place.device} has too little memory for {slots} slots: use fewer") from None
 
         self.slots = slots
         self.info = ModelInfo(
@@ -78,7 +76,8 @@ class DsmModel:
         self._codec = Stage(network.codec_stage, network.codec.cache.buckets, slots, place.device)
         if capture is None and place.device.type == "cuda" and not config.eager:
             capture = CudaCapture(place.device)
-        self._warm_up(capture)
+        with fitting(place, slots):
+            self._warm_up(capture)
 
     def _warm_up(self, capture: Capture | None) -> None:
         self.uses_graphs = self.network.sampler.fixed_shapes = capture is not None

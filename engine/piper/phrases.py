@@ -5,7 +5,8 @@ from ..sentences import ends_clause, ends_sentence
 MIN_CLAUSE_WORDS = 3  # A shorter clause sounds clipped on its own.
 LONG_PHRASE_WORDS = 14  # From here on, a phrase ends before a word that usually starts a clause.
 MAX_PHRASE_WORDS = 28
-MAX_PHRASE_CHARACTERS = 300  # Synthesis takes memory in proportion.
+MAX_PHRASE_CHARACTERS = 300
+MAX_PHRASE_DIGITS = 30  # A digit takes as long to say as a word.
 CLAUSE_STARTERS = frozenset(
     {"and", "because", "but", "if", "or", "so", "that", "when", "where", "which", "while"}
     | {"car", "donc", "et", "mais", "ou", "parce", "quand", "que", "qui", "si"}
@@ -22,4 +23,5 @@ def cut_after(phrase: list[str]) -> bool:
         or (ends_clause(phrase[-1]) and len(phrase) >= MIN_CLAUSE_WORDS)
         or len(phrase) >= MAX_PHRASE_WORDS
         or sum(map(len, phrase)) >= MAX_PHRASE_CHARACTERS
+        or sum(map(str.isdigit, "".join(phrase))) >= MAX_PHRASE_DIGITS
     )

@@ -1,6 +1,7 @@
 """Speaks one phrase with one Piper voice, and times its words."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,9 @@ from .graph import open_graph
 SENTENCE_GAP_SECONDS = 0.16
 CLAUSE_GAP_SECONDS = 0.04
 NOISE_VALUES = 65_521  # A prime, so that the vector's repeats do not line up across channels.
-MAX_PHONEMES = 2000  # about two minutes of speech
+# A run's memory and time grow faster than its length, and a few numbers make a long phrase.
+MAX_PHONEMES_PER_RUN = 300
+MAX_PHONEMES = 6000  # in a phrase
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,11 @@ class Speaker:
             return Phrase(silence(0).frames, [WordTime(0, 0)] * len(words))
         if len(phonemes) > MAX_PHONEMES:
             raise RequestError(f"a phrase has more than {MAX_PHONEMES} phonemes", "limit")
-        pcm, starts = self._synthesize(phonemes, random, variation)
+        pcm, starts = np.zeros(0, np.float32), [0.0]
+        for run in _runs(phonemes):
+            audio, times = self._synthesize(run, random, variation)
+            starts[-1:] = [len(pcm) / SAMPLE_RATE + time for time in times]
+            pcm = np.concatenate([pcm, audio])
         gap = SENTENCE_GAP_SECONDS * ends_sentence(words[-1]) + CLAUSE_GAP_SECONDS * ends_clause(words[-1])
         count = -(-(len(pcm) + int(gap * SAMPLE_RATE)) // FRAME_SAMPLES)
         frames = np.pad(pcm.clip(-1, 1), (0, count * FRAME_SAMPLES - len(pcm))).reshape(count, -1)
@@ -85,6 +92,16 @@ class Speaker:
         id_map = config.phoneme_id_map
         last_ids = np.cumsum([len(id_map[symbol]) + len(id_map[PAD]) for symbol in (BOS, *phonemes)]) - 1
         return _resample(outputs[0].ravel(), config.sample_rate), ends[last_ids].tolist()
+
+
+def _runs(phonemes: list[str]) -> Iterator[list[str]]:
+    """Cuts after a space where there is one."""
+    while len(phonemes) > MAX_PHONEMES_PER_RUN:
+        spaces = (index + 1 for index in range(MAX_PHONEMES_PER_RUN) if phonemes[index] == " ")
+        cut = max(spaces, default=MAX_PHONEMES_PER_RUN)
+        yield phonemes[:cut]
+        phonemes = phonemes[cut:]
+    yield phonemes
 
 
 def _resample(pcm: np.ndarray, rate: int) -> np.ndarray:

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich import box
 from rich.console import Console
 from rich.progress import track
-from rich.table import Table
+from rich.table import Column, Table
 
 from ..bench.shapes import SHAPES
 from ..bench.step import Job, in_fresh_process, make_checkpoint, measure
@@ -115,11 +116,15 @@ def _parse_sizes(text: str) -> list[int]:
 
 
 def _print_table(subject: str, results: list[dict[str, Any]]) -> None:
-    table = Table("Slots", "Engine")
+    table = Table("Slots", Column("Engine", no_wrap=True), box=box.SIMPLE_HEAD)
     for heading in COLUMNS.values():
         table.add_column(heading, justify="right")
     for row in results:
-        figures = [] if "error" in row else [f"{row[key]:.{2 if row[key] < 100 else 0}f}" for key in COLUMNS]
+        figures = (
+            []
+            if "error" in row
+            else [f"{row[key]:.{2 if row[key] < 10 else 1 if row[key] < 100 else 0}f}" for key in COLUMNS]
+        )
         table.add_row(str(row["slots"]), row["engine"], *figures)
     console = Console(markup=False, highlight=False)
     console.print(f"{subject}, {results[0]['dtype']}, {results[0]['hardware']}", table)

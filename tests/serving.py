@@ -23,7 +23,10 @@ PATIENCE = 60  # Seconds. Only a hang takes this long.
 
 
 def environment(**changes):
-    return {name: value for name, value in os.environ.items() if not name.startswith("VOXTICK_")} | changes
+    """A user's, on a machine without a C++ compiler."""
+    ours = ("VOXTICK_", "NO_TORCH_COMPILE")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    return kept | {"CXX": "/no/compiler"} | changes
 
 
 def run(*arguments, env=None, **options):

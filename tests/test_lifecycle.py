@@ -1,15 +1,18 @@
 """Clients that go quiet or stop reading, and processes that die."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx
 import numpy as np
 import pytest
+from listening import decode
 from oracle import Oracle
 from serving import VOXTICK, environment, running_server, wait_until
 from websockets import ConnectionClosed
@@ -92,6 +95,30 @@ def test_an_idle_socket_is_closed_but_not_one_that_is_listening():
         busy.socket.send("This takes a few seconds to play, at the pace of real time. And")
         assert "no message came" in idle.finish().messages[-1]["message"]
         assert busy.finish().words[-1] == "And"
+
+
+def test_clients_that_stall_and_vanish_at_random_leak_no_slot_and_no_audio(checkpoint):
+    def client(seed):
+        rng = random.Random(seed)
+        with server.connect(paced=False) as caller, suppress(ConnectionClosed):
+            for _ in range(rng.randrange(4)):
+                caller.say(rng.choice(["One two three.", "four", "( )"]), end=False)
+                time.sleep(rng.choice([0, 0.01, 0.2]))
+            if seed % 3 == 0:
+                caller.socket.socket.shutdown(socket.SHUT_RDWR)
+            elif seed % 3 == 1:
+                caller.send(type="Eos")
+                assert caller.finish().close_code in (1000, 1013)
+
+    timings = ["--reserve-for", 0.01, "--flush-after-sentence", 0.01, "--flush-after-word", 0.05]
+    with running_server("--model", checkpoint, "--slots", 3, "--temperature", 0, *timings) as server:
+        before = server.post(json={"text": "The same as ever."}).content
+        with ThreadPoolExecutor(5) as pool:
+            during = pool.submit(server.post, json={"text": "The same as ever."})
+            list(pool.map(client, range(120)))
+        server.wait_for(used=0)
+        np.testing.assert_allclose(decode(during.result().content), decode(before), atol=1e-4)
+        assert server.post(json={"text": "The same as ever."}).content == before
 
 
 def test_an_oversized_frame_closes_only_its_socket(server):

@@ -105,7 +105,8 @@ def test_clients_that_stall_and_vanish_at_random_leak_no_slot_and_no_audio(check
                 caller.say(rng.choice(["One two three.", "four", "( )"]), end=False)
                 time.sleep(rng.choice([0, 0.01, 0.2]))
             if seed % 3 == 0:
-                caller.socket.socket.shutdown(socket.SHUT_RDWR)
+                with suppress(OSError):  # A full server has closed it already.
+                    caller.socket.socket.shutdown(socket.SHUT_RDWR)
             elif seed % 3 == 1:
                 caller.send(type="Eos")
                 assert caller.finish().close_code in (1000, 1013)

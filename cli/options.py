@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -28,6 +29,10 @@ Codebooks = Annotated[
     int | None, option("n-q", "Codebooks to generate; fewer is faster. Default: all.", min=1)
 ]
 Eager = Annotated[bool, option("eager", "Run without CUDA graphs.")]
+Language = Annotated[str | None, option("language", "en or fr, to spell out numbers. Default: leave them.")]
+PronunciationsFile = Annotated[
+    Path | None, option("pronunciations", "A TOML or JSON file of words and their respellings.")
+]
 
 
 def has_gpu() -> bool:

@@ -2,21 +2,37 @@
 
 import asyncio
 import ipaddress
-from typing import Annotated
+from dataclasses import fields
+from typing import Annotated, Any
 
 import typer
 
 from ..engine.config import Config, parse_config
 from ..engine.messages import Load
 from ..gateway.settings import Settings
+from ..gateway.text.front_end import language_of
+from ..gateway.text.pronunciations import Pronunciations
 from ..voices.errors import SetupError
-from .options import Codebooks, Device, Dtype, Eager, Model, Voices, choose_model, option
+from .options import (
+    Codebooks,
+    Device,
+    Dtype,
+    Eager,
+    Language,
+    Model,
+    PronunciationsFile,
+    Voices,
+    choose_model,
+    option,
+)
+from .text_files import read_pronunciations
 
 GPU_SLOTS, CPU_SLOTS = 32, 8
 ENGINE = Config()
 
 
 def serve(
+    context: typer.Context,
     model: Model = None,
     voices: Voices = None,
     default_voice: Annotated[str | None, option("default-voice", "For clients that name none.")] = None,
@@ -42,6 +58,11 @@ def serve(
     ] = None,
     no_auth: Annotated[bool, option("no-auth", "Serve other machines without a key.")] = False,
     honor_cfg_alpha: Annotated[bool, option("honor-cfg-alpha", "Let clients set guidance.")] = False,
+    language: Language = None,
+    pronunciations: PronunciationsFile = None,
+    fade: Annotated[
+        float, option("fade", "Seconds of fade at each end of speech.", min=0, max=0.08)
+    ] = Settings.fade,
     max_lead: Annotated[
         float, option("max-lead", "Seconds that MessagePack audio may run ahead of real time.", min=0.08)
     ] = Settings.max_lead,
@@ -54,6 +75,28 @@ def serve(
     flush_after_word: Annotated[
         float, option("flush-after-word", "Seconds to wait for words within a sentence.", min=0)
     ] = Settings.flush_after_word,
+    max_message_bytes: Annotated[
+        int, option("max-message-bytes", "The size of a message or a body.", min=256)
+    ] = Settings.max_message_bytes,
+    max_word: Annotated[int, option("max-word", "Characters without a space.", min=1)] = Settings.max_word,
+    max_queued_text: Annotated[
+        int, option("max-queued-text", "Characters that a stream has yet to speak.", min=1)
+    ] = Settings.max_queued_text,
+    max_pause: Annotated[
+        float, option("max-pause", "Seconds in one break tag.", min=0.08, max=600)
+    ] = Settings.max_pause,
+    max_contexts: Annotated[
+        int, option("max-contexts", "Open contexts on one socket.", min=1)
+    ] = Settings.max_contexts,
+    max_sockets: Annotated[
+        int, option("max-sockets", "Websockets and speech requests at once.", min=1)
+    ] = Settings.max_sockets,
+    max_queue: Annotated[
+        int, option("max-queue", "Contexts that may wait for a slot.", min=0)
+    ] = Settings.max_queue,
+    queue_timeout: Annotated[
+        float, option("queue-timeout", "Seconds that a context waits for a slot.", min=0)
+    ] = Settings.queue_timeout,
     max_buffered: Annotated[
         float, option("max-buffered", "Seconds of unsent audio at which a stream pauses.", min=0.08)
     ] = Settings.max_buffered,
@@ -64,7 +107,7 @@ def serve(
         float, option("idle-timeout", "Seconds after which a socket with nothing to do is closed.", min=0.1)
     ] = Settings.idle_timeout,
 ) -> None:
-    """Serve speech over moshi-server's websocket."""
+    """Serve speech over websockets and HTTP."""
     from ..gateway import server  # FastAPI takes half a second to import.
 
     model, device = choose_model(model, device)
@@ -85,23 +128,17 @@ def serve(
     request = Load(slots or (GPU_SLOTS if device.startswith("cuda") else CPU_SLOTS), config)
     if api_key and not all(api_key):
         raise SetupError("--api-key is empty: check the variable that it comes from")
-    settings = Settings(
-        api_keys=tuple(api_key or ()),
-        honor_cfg_alpha=honor_cfg_alpha,
-        max_lead=max_lead,
-        reserve_for=reserve_for,
-        flush_after_sentence=flush_after_sentence,
-        flush_after_word=flush_after_word,
-        max_buffered=max_buffered,
-        send_timeout=send_timeout,
-        idle_timeout=idle_timeout,
-    )
+    language_of(language)  # An unknown one should stop the start, not each stream.
+    given: dict[str, Any] = {field.name: context.params.get(field.name) for field in fields(Settings)}
+    given["api_keys"] = tuple(api_key or ())
+    given["pronunciations"] = Pronunciations(read_pronunciations(pronunciations)) if pronunciations else None
+    settings = Settings(**given)
     with server.listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         if not (api_key or no_auth or ipaddress.ip_address(address).is_loopback):
             raise SetupError(
                 f"{host} is open to other machines: pass --api-key, or --no-auth to serve anyone"
             )
-        url = f"ws://[{address}]:{port}" if ":" in address else f"ws://{address}:{port}"
-        ready = f"Ready: {url}/api/tts_streaming with {request.slots} slots"
+        place = f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+        ready = f"Ready: ws://{place} with {request.slots} slots. Try it at http://{place}/"
         asyncio.run(server.serve(listener, request, settings, lambda: typer.echo(ready, err=True)))

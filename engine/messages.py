@@ -69,6 +69,7 @@ class Report:
 
     bank: int
     voiced: list[int] = field(default_factory=list)  # The stream of each row of the bank.
+    flags: list[int] = field(default_factory=list)  # of each row
     words: list[tuple[int, WordTime]] = field(default_factory=list)
     starved: dict[int, int] = field(default_factory=dict)  # stream -> entries that it had received
     finished: list[int] = field(default_factory=list)

@@ -76,7 +76,7 @@ class Service:
         elif set(tokens) == {PAD}:
             self._scheduler.push(slot, Pause(len(tokens)))
         else:
-            self._scheduler.push(slot, Word(tokens=tokens))
+            self._scheduler.push(slot, Word(tokens=tokens, add_bos=False))
 
 
 def _parse(update: Sequence[Any]) -> tuple[tuple[int, ...], Voice, Sampling | None]:

@@ -39,7 +39,8 @@ class Phase(Enum):
 @dataclass(frozen=True, slots=True)
 class Word:
     text: str = ""
-    tokens: tuple[int, ...] | None = None  # Used as they are, in place of `text`.
+    tokens: tuple[int, ...] | None = None  # in place of `text`
+    add_bos: bool = True  # to the slot's first word, unless it has one
 
 
 @dataclass(frozen=True)
@@ -129,5 +130,5 @@ class SlotModel(Protocol):
     def phase(self, slot: int) -> Phase: ...
 
     def tick(self, slots: list[int]) -> Tick:
-        """Advance each of these starting or speaking slots by one step."""
+        """Advance each of these starting or speaking slots by one step. A slot's last step has a frame."""
         ...

@@ -98,6 +98,7 @@ class Worker:
         tick, report = self._scheduler.tick(), self._report
         self._pcm[report.bank, : len(tick.voiced)] = tick.pcm
         report.voiced = [self._by_slot[slot].id for slot in tick.voiced]
+        report.flags = [int(tick.flags[slot]) for slot in tick.voiced]
         report.words = [(self._by_slot[slot].id, word) for slot, word in tick.words]
         for slot, flags in tick.flags.items():
             stream = self._by_slot[slot]

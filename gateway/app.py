@@ -8,16 +8,17 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from ..voices.errors import RequestError
-from . import moshi_http, moshi_socket
+from . import moshi_http, moshi_socket, native_socket, playground
 from .dispatcher import Dispatcher
-from .routing import error_response, refusal
+from .routing import check_key, error_response, refusal
 
 
-def create_app(dispatcher: Dispatcher, model: str, device: str) -> FastAPI:
+def create_app(dispatcher: Dispatcher) -> FastAPI:
     app = FastAPI(title="voxtick", version=version("voxtick"), openapi_url=None)
     app.state.dispatcher = dispatcher
-    app.include_router(moshi_socket.router)
-    app.include_router(moshi_http.router)
+    app.state.sockets = 0
+    for routes in (native_socket, moshi_socket, moshi_http, playground):
+        app.include_router(routes.router)
 
     @app.exception_handler(RequestError)
     async def refused(request: Request, error: RequestError) -> Response:
@@ -38,10 +39,23 @@ def create_app(dispatcher: Dispatcher, model: str, device: str) -> FastAPI:
 
     @app.get("/v1/status")
     async def status() -> dict[str, Any]:
+        engine = dispatcher.engine
         return {
             "slots": {"total": dispatcher.slots, "used": dispatcher.used},
             "queued": dispatcher.queued,
-            "workers": [{"model": model, "device": device, "pid": dispatcher.engine.pid}],
+            "sockets": app.state.sockets,
+            "workers": [
+                {"model": dispatcher.model, "device": engine.request.config.device, "pid": engine.pid}
+            ],
+        }
+
+    @app.get("/v1/voices")
+    async def voices(request: Request) -> dict[str, Any]:
+        check_key(request)
+        info = dispatcher.ready_model()
+        return {
+            "voices": [{"name": name, "default": name == info.default_voice} for name in sorted(info.voices)],
+            "rejected": [],
         }
 
     return app

@@ -1,4 +1,4 @@
-"""Streaming encoders for frames of 24 kHz float PCM."""
+"""Fades and streaming encoders for frames of float PCM."""
 
 import io
 import struct
@@ -18,6 +18,21 @@ STREAMING_WAV_HEADER = struct.pack(
 )
 
 
+def faded(pcm: np.ndarray, seconds: float, fade_in: bool, fade_out: bool) -> np.ndarray:
+    if not (fade_in or fade_out):
+        return pcm
+    length = min(round(seconds * SAMPLE_RATE), len(pcm))
+    gain = np.ones_like(pcm)
+    gain[:length] = np.sin(np.linspace(0, np.pi / 2, length, endpoint=False)) ** 2
+    return pcm * gain**fade_in * gain[::-1] ** fade_out
+
+
+def audio_frame(pcm: np.ndarray, rate: int, start: int) -> av.AudioFrame:
+    frame = av.AudioFrame.from_ndarray(pcm[None], format="flt", layout="mono")
+    frame.sample_rate, frame.pts = rate, start
+    return frame
+
+
 def to_s16le(pcm: np.ndarray) -> bytes:
     return np.rint(pcm.clip(-1, 1) * 32767).astype("<i2").tobytes()
 
@@ -30,10 +45,15 @@ class AudioWriter:
     """Encodes into a file or file object through FFmpeg."""
 
     def __init__(
-        self, target: object, container: str, codec: str, options: dict[str, str] | None = None
+        self,
+        target: object,
+        container: str,
+        codec: str,
+        rate: int = SAMPLE_RATE,
+        options: dict[str, str] | None = None,
     ) -> None:
         self._container = av.open(target, "w", container, container_options=options)
-        stream = self._container.add_stream(codec, SAMPLE_RATE, layout="mono")
+        stream = self._container.add_stream(codec, rate, layout="mono")
         assert isinstance(stream, av.AudioStream)
         if codec == "libopus":
             stream.bit_rate = OPUS_BITS_PER_SECOND
@@ -42,8 +62,7 @@ class AudioWriter:
         self._container.start_encoding()
 
     def write(self, pcm: np.ndarray) -> None:
-        frame = av.AudioFrame.from_ndarray(pcm[None], format="flt", layout="mono")
-        frame.sample_rate, frame.pts = SAMPLE_RATE, self._samples
+        frame = audio_frame(pcm, self._stream.sample_rate, self._samples)
         self._samples += len(pcm)
         self._container.mux(self._stream.encode(frame))
 
@@ -55,11 +74,17 @@ class AudioWriter:
 class OggOpusEncoder:
     """Each method returns the whole Ogg pages that are ready, which may be none."""
 
-    def __init__(self) -> None:
+    @staticmethod
+    def padding(rate: int, samples: int) -> int:
+        """Silence to push `samples` out: the rest of a packet, one for the codec and one for the muxer."""
+        packet = rate // 50
+        return -samples % packet + 2 * packet
+
+    def __init__(self, rate: int = SAMPLE_RATE) -> None:
         self._output = _Unseekable()
         # The muxer holds one page back, so each page is a single packet of 20 ms.
         self._writer = AudioWriter(
-            self._output, "ogg", "libopus", {"page_duration": "1", "flush_packets": "1"}
+            self._output, "ogg", "libopus", rate, {"page_duration": "1", "flush_packets": "1"}
         )
 
     def header(self) -> bytes:

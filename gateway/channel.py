@@ -4,31 +4,45 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from itertools import islice
 
 from ..engine.slots import FRAME_SECONDS
-from .stream import Audio, Event, Stream
-from .text import split_text
+from ..voices.errors import RequestError
+from .events import Audio, Event
+from .stream import Stream
 
-PIECES_PER_TURN = 256  # of the event loop
+CHARACTERS_PER_PART = 64
+SECONDS_PER_TURN = 0.002  # of the event loop
 
 
 class Channel:
     def __init__(self, stream: Stream, on_change: Callable[["Channel"], None]) -> None:
         self.stream = stream
+        self.closed = False
         self._on_change = on_change
         self._changed = asyncio.Event()
 
     async def add_text(self, text: str) -> None:
         """A long text is taken in parts, so that it does not hold up other streams."""
-        parts = split_text(text)
-        while batch := list(islice(parts, PIECES_PER_TURN)):
-            self.stream.add(batch)
+        start = 0
+        while start < len(text) and not self.closed:
+            turn_ends = time.monotonic() + SECONDS_PER_TURN
+            while start < len(text) and time.monotonic() < turn_ends:
+                self.stream.add_text(text[start : start + CHARACTERS_PER_PART])
+                start += CHARACTERS_PER_PART
             self._announce()
-            await asyncio.sleep(0)
+            if start < len(text):
+                await asyncio.sleep(0)
 
-    def flush(self) -> None:
-        self.stream.flush()
+    def add_tokens(self, tokens: tuple[int, ...], text: str) -> None:
+        self.stream.add_tokens(tokens, text)
+        self._announce()
+
+    def flush(self, confirm: bool) -> None:
+        self.stream.flush(confirm)
+        self._announce()
+
+    def fail(self, error: RequestError) -> None:
+        self.stream.fail(error)
         self._announce()
 
     def end(self) -> None:

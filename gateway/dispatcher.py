@@ -4,29 +4,44 @@ import asyncio
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 from ..engine.messages import Close
-from ..engine.slots import ModelInfo, Sampling
+from ..engine.slots import Flag, ModelInfo, Sampling
 from ..voices.errors import RequestError
 from .channel import Channel
 from .engine_process import EngineProcess, EngineStopped
-from .settings import MAX_SPARE_STREAMS, Settings
+from .settings import Settings
 from .stream import Stream
+from .text.front_end import TextOptions
+
+
+@dataclass(frozen=True)
+class Admission:
+    """How a stream comes by a slot. Its first word waits for one, within these bounds."""
+
+    reserve: bool = False  # Set a slot aside at once, or refuse.
+    max_wait: float | None = None
+    max_ahead: int | None = None  # in the queue
 
 
 class Dispatcher:
-    def __init__(self, engine: EngineProcess, slots: int, settings: Settings) -> None:
+    def __init__(self, engine: EngineProcess, settings: Settings) -> None:
         self.engine = engine
-        self.slots = slots
+        self.slots = engine.request.slots
+        self.model = str(engine.request.config.hf_repo)
         self.settings = settings
         self._info: ModelInfo | None = None
         self._ids = itertools.count()
         self._channels: dict[int, Channel] = {}
+        self._admissions: dict[int, Admission] = {}
         # Each stream in one of the first two takes up a slot.
         self._reserved: dict[int, asyncio.TimerHandle] = {}
         self._running: set[int] = set()
-        self._waiting: dict[int, None] = {}  # in order of arrival
+        self._waiting: dict[int, asyncio.TimerHandle | None] = {}  # in order of arrival
         self._flush_timers: dict[int, asyncio.TimerHandle] = {}
+        self._texts_at_timer: dict[int, int] = {}
 
     def ready_model(self) -> ModelInfo:
         if self._info is None:
@@ -41,6 +56,10 @@ class Dispatcher:
     def queued(self) -> int:
         return len(self._waiting)
 
+    @property
+    def is_full(self) -> bool:
+        return self.used >= self.slots and self.queued >= self.settings.max_queue
+
     async def load(self) -> None:
         self._info = await self.engine.loaded()
 
@@ -52,27 +71,30 @@ class Dispatcher:
         except EngineStopped as error:
             self._info = None
             for channel in self._channels.values():
-                channel.stream.fail(RequestError(str(error), "engine_failed"))
-                channel.wake()
+                channel.fail(RequestError(str(error), "engine_failed"))
             raise
 
     @contextmanager
-    def open(self, voice: str | None, sampling: Sampling, reserve: bool) -> Iterator[Channel]:
-        """With `reserve`, set a slot aside or refuse. Otherwise the first word waits for one."""
+    def open(
+        self, voice: str | None, sampling: Sampling, text: TextOptions, admission: Admission
+    ) -> Iterator[Channel]:
         info = self.ready_model()
-        if len(self._channels) >= self.slots + MAX_SPARE_STREAMS or (reserve and self.used >= self.slots):
+        if admission.reserve and self.used >= self.slots:
             raise RequestError("no free channels", "overloaded")
-        stream = Stream(next(self._ids), info.voice_named(voice), sampling, self.settings)
-        channel = self._channels[stream.id] = Channel(stream, self._update)
-        if reserve:
-            loop = asyncio.get_running_loop()
-            self._reserved[stream.id] = loop.call_later(self.settings.reserve_for, self._release, stream.id)
+        id = next(self._ids)
+        channel = Channel(Stream(id, info.voice_named(voice), sampling, text, self.settings), self._update)
+        self._channels[id], self._admissions[id] = channel, admission
+        if admission.reserve:
+            self._reserved[id] = asyncio.get_running_loop().call_later(
+                self.settings.reserve_for, self._release, id
+            )
         try:
             yield channel
         finally:
-            del self._channels[stream.id]
-            self.engine.send(Close(stream.id))
-            self._release(stream.id)
+            channel.closed = True
+            del self._channels[id], self._admissions[id]
+            self._stop_flush_timer(id)
+            self._release(id)
 
     async def _deliver_tick(self) -> None:
         report, frames = await self.engine.next_report()
@@ -86,9 +108,9 @@ class Dispatcher:
         for id, time in report.words:
             if stream := live(id):
                 stream.on_word(time)
-        for id, frame in zip(report.voiced, frames, strict=True):
+        for id, frame, flags in zip(report.voiced, frames, report.flags, strict=True):
             if stream := live(id):
-                stream.on_frame(frame)
+                stream.on_frame(frame, Flag(flags))
         for id, entries in report.starved.items():
             if stream := live(id):
                 stream.on_starved(entries)
@@ -105,20 +127,39 @@ class Dispatcher:
     def _update(self, channel: Channel) -> None:
         """Act on whatever has changed in a stream."""
         stream, id = channel.stream, channel.stream.id
-        if (id in self._running and not stream.in_slot) or stream.generated:
-            self._release(id)
-        if stream.wants_slot and id in self._reserved:
-            self._reserved.pop(id).cancel()
+        if stream.wants_slot and (id in self._reserved or id in self._running):
+            # A stream with text beyond a flush keeps its place, so that it cannot be refused in mid-turn.
+            _cancel(self._reserved, id)
             self._begin(stream)
-        elif stream.wants_slot:
-            self._waiting[id] = None
-            self._admit_waiting()
+        elif stream.wants_slot and id not in self._waiting:
+            self._enqueue(channel)
+        elif (id in self._running and not stream.in_slot) or stream.generated or stream.error:
+            self._release(id)
         self.engine.send(*stream.take_commands())
 
-        if (delay := stream.flush_delay) is None:
-            _cancel(self._flush_timers, id)
-        elif id not in self._flush_timers:
-            self._flush_timers[id] = asyncio.get_running_loop().call_later(delay, channel.flush)
+        delay = stream.flush_delay
+        if delay is None or self._texts_at_timer.get(id) != stream.texts_received:
+            self._stop_flush_timer(id)
+        if delay is not None and id not in self._flush_timers:
+            self._texts_at_timer[id] = stream.texts_received
+            self._flush_timers[id] = asyncio.get_running_loop().call_later(delay, _flush_stalled, channel)
+
+    def _stop_flush_timer(self, id: int) -> None:
+        _cancel(self._flush_timers, id)
+        self._texts_at_timer.pop(id, None)
+
+    def _enqueue(self, channel: Channel) -> None:
+        id = channel.stream.id
+        admission = self._admissions[id]
+        if self.used < self.slots:
+            self._begin(channel.stream)
+        elif admission.max_ahead is not None and self.queued >= admission.max_ahead:
+            channel.fail(RequestError("no free channels, and the queue is full", "overloaded"))
+        elif admission.max_wait is None:
+            self._waiting[id] = None
+        else:
+            error = RequestError(f"no free channels for {admission.max_wait:g} s", "overloaded")
+            self._waiting[id] = asyncio.get_running_loop().call_later(admission.max_wait, channel.fail, error)
 
     def _begin(self, stream: Stream) -> None:
         self._running.add(stream.id)
@@ -126,18 +167,23 @@ class Dispatcher:
 
     def _release(self, id: int) -> None:
         _cancel(self._reserved, id)
-        _cancel(self._flush_timers, id)
-        self._running.discard(id)
-        self._waiting.pop(id, None)
-        self._admit_waiting()
-
-    def _admit_waiting(self) -> None:
+        _cancel(self._waiting, id)
+        if id in self._running:
+            self._running.remove(id)
+            self.engine.send(Close(id))  # before the slot's next `Open`
         while self._waiting and self.used < self.slots and self._info is not None:
-            id = next(iter(self._waiting))
-            del self._waiting[id]
-            self._begin(self._channels[id].stream)
+            first = next(iter(self._waiting))
+            _cancel(self._waiting, first)
+            self._begin(self._channels[first].stream)
 
 
-def _cancel(timers: dict[int, asyncio.TimerHandle], id: int) -> None:
+def _flush_stalled(channel: Channel) -> None:
+    try:
+        channel.flush(confirm=False)
+    except RequestError as error:
+        channel.fail(error)
+
+
+def _cancel(timers: dict[int, Any], id: int) -> None:
     if timer := timers.pop(id, None):
         timer.cancel()

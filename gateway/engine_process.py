@@ -25,11 +25,13 @@ class EngineStopped(VoxtickError):
 class EngineProcess:
     def __init__(
         self,
+        request: Load,
         process: asyncio.subprocess.Process,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
         pcm: np.ndarray,
     ) -> None:
+        self.request = request
         self.pid = process.pid
         self._process = process
         self._reader, self._writer = reader, writer
@@ -87,7 +89,7 @@ async def start_engine(request: Load) -> AsyncIterator[EngineProcess]:
     reader, writer = await asyncio.open_connection(sock=ours)
     try:
         writer.write(pack(request))
-        yield EngineProcess(process, reader, writer, pcm)
+        yield EngineProcess(request, process, reader, writer, pcm)
     finally:
         if process.returncode is None:
             process.kill()

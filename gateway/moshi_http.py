@@ -15,18 +15,20 @@ from ..engine.slots import Sampling
 from ..voices.errors import RequestError
 from .audio import STREAMING_WAV_HEADER, to_s16le
 from .channel import Channel
-from .dispatcher import Dispatcher
-from .routing import check_key, dispatcher_of, refusal, until_first
-from .settings import MAX_MESSAGE_BYTES, POST_WAIT_SECONDS
-from .stream import Audio
+from .dispatcher import Admission
+from .events import Audio
+from .routing import check_key, counted, dispatcher_of, refusal, until_first
 
 logger = logging.getLogger(__name__)
 router = APIRouter()
+
+ADMISSION = Admission(max_wait=100)  # as in moshi-server
 
 
 class SpeechRequest(BaseModel):
     text: str
     voice: str | None = None
+    language: str | None = None
 
 
 @router.get("/api/build_info")
@@ -47,15 +49,13 @@ async def modules_info(request: Request) -> list[dict[str, str]]:
 async def tts_streaming(request: Request) -> Response:
     """Takes JSON `{text, voice}` and streams a WAV file."""
     check_key(request)
-    body = bytearray()
+    body, limit = bytearray(), dispatcher_of(request).settings.max_message_bytes
     async for chunk in request.stream():
         body += chunk
-        if len(body) > MAX_MESSAGE_BYTES:
-            raise RequestError(f"the body is larger than {MAX_MESSAGE_BYTES} bytes", "limit")
+        if len(body) > limit:
+            raise RequestError(f"the body is larger than {limit} bytes", "limit")
     try:
-        return _WavResponse(
-            dispatcher_of(request), SpeechRequest.model_validate_json(body.removeprefix(BOM_UTF8))
-        )
+        return _WavResponse(request, SpeechRequest.model_validate_json(body.removeprefix(BOM_UTF8)))
     except ValidationError as error:
         raise RequestError(f"bad body: {explain(error)}") from None
 
@@ -63,20 +63,23 @@ async def tts_streaming(request: Request) -> Response:
 class _WavResponse(Response):
     """Starts at the first frame, so that an error before it still gets its status code."""
 
-    def __init__(self, dispatcher: Dispatcher, speech: SpeechRequest) -> None:
+    def __init__(self, request: Request, speech: SpeechRequest) -> None:
         super().__init__()
-        self._dispatcher = dispatcher
+        self._request = request
+        self._dispatcher = dispatcher_of(request)
         self._speech = speech
         self._started = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            with self._dispatcher.open(self._speech.voice, Sampling(), reserve=False) as channel:
+            text = self._dispatcher.settings.moshi_text_options(self._speech.language)
+            with (
+                counted(self._request),
+                self._dispatcher.open(self._speech.voice, Sampling(), text, ADMISSION) as channel,
+            ):
                 await channel.add_text(self._speech.text)
                 channel.end()
-                await until_first(
-                    _disconnected(receive), _waited_too_long(channel), self._speak(channel, send)
-                )
+                await until_first(_disconnected(receive), self._speak(channel, send))
         except TimeoutError:
             logger.warning("dropped a client that stopped reading")
         except RequestError as error:
@@ -107,10 +110,3 @@ class _WavResponse(Response):
 async def _disconnected(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
-
-
-async def _waited_too_long(channel: Channel) -> None:
-    await asyncio.sleep(POST_WAIT_SECONDS)
-    if channel.stream.wants_slot:
-        raise RequestError("no free channels", "overloaded")
-    await asyncio.Future()

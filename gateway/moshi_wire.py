@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from ..engine.config import explain
 from ..voices.errors import RequestError
 from .audio import OggOpusEncoder, to_f32le
-from .stream import Event, Spoken
+from .events import Audio, Event, Spoken
 
 Format = Literal["OggOpus", "Pcm", "OggOpusMessagePack", "PcmMessagePack"]
 
@@ -90,6 +90,8 @@ class Encoder:
     async def event(self, event: Event) -> bytes:
         if isinstance(event, Spoken):
             return self._map(type="Text", text=event.text, start_s=event.start_s, stop_s=event.stop_s)
+        if not isinstance(event, Audio):
+            return b""  # Any other type of message crashes Unmute.
         if self._opus:
             return self._pages(await asyncio.to_thread(self._opus.encode, event.pcm))
         return pack_audio(event.pcm) if self.sends_maps else to_f32le(event.pcm)

@@ -1,8 +1,9 @@
-"""What all routes share: keys, the shape of errors, and running a connection's two directions."""
+"""What all routes share: keys, the count of connections, the shape of errors, and running two tasks."""
 
 import asyncio
 import hmac
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
 
@@ -27,13 +28,28 @@ def dispatcher_of(connection: HTTPConnection) -> Dispatcher:
 
 def check_key(connection: HTTPConnection) -> None:
     keys = dispatcher_of(connection).settings.api_keys
+    scheme, _, credentials = connection.headers.get("authorization", "").partition(" ")
     # Starlette decodes headers as Latin-1 and the query as UTF-8.
     offered = (
+        credentials.strip().encode("latin-1") if scheme.lower() == "bearer" else b"",
         connection.headers.get("kyutai-api-key", "").encode("latin-1"),
+        connection.query_params.get("api_key", "").encode(),
         connection.query_params.get("auth_id", "").encode(),
     )
     if keys and not any(hmac.compare_digest(key.encode(), attempt) for key in keys for attempt in offered):
-        raise RequestError("send a valid key in the header kyutai-api-key or as auth_id", "unauthorized")
+        raise RequestError("send a valid key, as a Bearer token or as api_key in the query", "unauthorized")
+
+
+@contextmanager
+def counted(connection: HTTPConnection) -> Iterator[None]:
+    state, limit = connection.app.state, dispatcher_of(connection).settings.max_sockets
+    if state.sockets >= limit:
+        raise RequestError(f"the server is at its limit of {limit} sockets", "overloaded")
+    state.sockets += 1
+    try:
+        yield
+    finally:
+        state.sockets -= 1
 
 
 def error_response(status: int, message: str) -> JSONResponse:

@@ -3,8 +3,11 @@
 import asyncio
 import errno
 import os
+import resource
 import socket
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 import uvicorn
 
@@ -13,10 +16,13 @@ from ..voices.errors import SetupError
 from .app import create_app
 from .dispatcher import Dispatcher
 from .engine_process import start_engine
-from .settings import MAX_MESSAGE_BYTES, Settings
+from .settings import Settings
+from .text.front_end import compile_languages
 
 SHUTDOWN_SECONDS = 5
 SEND_BUFFER_BYTES = 2**16
+# A message up to this many times the limit is still read, so that its error can name its context.
+OVERSIZE_FACTOR = 4
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -39,18 +45,30 @@ def listen(host: str, port: int) -> socket.socket:
         raise SetupError(f"cannot listen on {host}:{port} ({reason}): check --host and --port") from None
 
 
+def _prepare_for_many_sockets(listener: socket.socket, settings: Settings) -> None:
+    with suppress(ValueError, OSError):  # The usual soft limit is 1,024 files.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # Closing waits for unsent data, which a client that has vanished or stopped reading never takes.
+    if sys.platform == "linux":
+        milliseconds = int(min(2000 * settings.send_timeout, 2**31 - 1))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+
+
 async def serve(
     listener: socket.socket, request: Load, settings: Settings, on_ready: Callable[[], None]
 ) -> None:
     """Returns after SIGINT or SIGTERM. Raises if the engine cannot start, or stops."""
+    _prepare_for_many_sockets(listener, settings)
     async with start_engine(request) as engine:
-        dispatcher = Dispatcher(engine, request.slots, settings)
+        compile_languages()
+        dispatcher = Dispatcher(engine, settings)
         config = uvicorn.Config(
-            create_app(dispatcher, str(request.config.hf_repo), request.config.device),
-            log_level="warning",  # The access log would show `auth_id`.
+            create_app(dispatcher),
+            log_level="warning",  # The access log would show keys.
             lifespan="off",
             ws="websockets-sansio",
-            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_max_size=settings.max_message_bytes * OVERSIZE_FACTOR,
             ws_ping_timeout=None,  # A ping can wait behind minutes of unplayed audio.
             ws_per_message_deflate=False,  # Audio hardly compresses.
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,

@@ -1,13 +1,12 @@
 """The gateway's limits and timings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-MAX_MESSAGE_BYTES = 2 * 2**20  # A `Voice` message of doubles has 576 KB.
-MAX_WORD_CHARACTERS = 2000
-MAX_QUEUED_CHARACTERS = 200_000  # about four hours of speech
-MAX_PAUSE_SECONDS = 10.0
-MAX_SPARE_STREAMS = 1024  # idle, waiting or draining streams, beyond the slots
-POST_WAIT_SECONDS = 100.0  # for a slot, as in moshi-server
+from ..voices.errors import RequestError
+from .text.front_end import TextOptions, language_of
+from .text.pronunciations import Pronunciations
+
+MAX_CLIENT_PRONUNCIATIONS = 2000  # They are prepared between other clients' frames.
 
 
 @dataclass(frozen=True)
@@ -16,10 +15,44 @@ class Settings:
 
     api_keys: tuple[str, ...] = ()
     honor_cfg_alpha: bool = False
+    language: str | None = None
+    pronunciations: Pronunciations | None = None
+    fade: float = 0.005
+
     max_lead: float = 0.32
     reserve_for: float = 10.0
     flush_after_sentence: float = 0.5
     flush_after_word: float = 2.0
+
+    max_message_bytes: int = 2 * 2**20  # A `Voice` message of doubles has 576 KB.
+    max_word: int = 2000
+    max_queued_text: int = 200_000  # about four hours of speech
+    max_pause: float = 30.0
+    max_contexts: int = 64
+    max_sockets: int = 8192
+    max_queue: int = 64
+    queue_timeout: float = 10.0
     max_buffered: float = 60.0
     send_timeout: float = 30.0
     idle_timeout: float = 600.0
+
+    def text_options(
+        self, language: str | None = None, respellings: dict[str, str] | None = None
+    ) -> TextOptions:
+        """For a client that may name its own language and add to the server's pronunciations."""
+        if len(respellings or ()) > MAX_CLIENT_PRONUNCIATIONS:
+            raise RequestError(
+                f"the limit is {MAX_CLIENT_PRONUNCIATIONS} pronunciations: give the server the rest", "limit"
+            )
+        return TextOptions(
+            self.max_word,
+            self.max_pause,
+            language=language_of(self.language if language is None else language),
+            pronunciations=Pronunciations(respellings, self.pronunciations)
+            if respellings
+            else self.pronunciations,
+        )
+
+    def moshi_text_options(self, language: str | None) -> TextOptions:
+        """moshi-server shortens a long pause, so its clients expect no error."""
+        return replace(self.text_options(language), shorten_pauses_to=min(10, self.max_pause))

@@ -11,94 +11,115 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine.messages import Command, End, Hold, Open, Push
-from ..engine.sentences import ends_sentence
-from ..engine.slots import FRAME_SECONDS, Entry, Pause, Sampling, Voice, Word, WordTime
+from ..engine.slots import FRAME_SECONDS, Entry, Flag, Pause, Sampling, Voice, Word, WordTime
 from ..voices.errors import RequestError
-from .settings import MAX_QUEUED_CHARACTERS, Settings
-from .text import Piece
+from .audio import faded
+from .events import Audio, Event, Flushed, Spoken, Starved
+from .settings import Settings
+from .text.front_end import FrontEnd, Piece, TextOptions
 
 # A long text goes to the engine in parts, so that it never holds up a tick.
 ENTRIES_PER_PUSH = 64
-PAUSE_CHARACTERS = 16  # what a pause counts for in the queue
+MARK_CHARACTERS = 16  # what a pause or a flush counts for in the queue
 
 
-@dataclass(frozen=True)
-class Audio:
-    pcm: np.ndarray
-
-
-@dataclass(frozen=True)
-class Spoken:
-    text: str
-    start_s: float
-    stop_s: float
-
-
-Event = Audio | Spoken
+@dataclass
+class _Flush:
+    confirm: bool
+    done: bool = False
 
 
 @dataclass
 class _Segment:
-    start_s: float
+    first_frame: int
     entries: int = 0
     untimed_words: int = 0
     pauses: int = 0
-    ended: bool = False
+    flush: _Flush | None = None  # that has ended its text
     starved: bool = False
+    said_starved: bool = False  # since its last frame
     held: bool = False
-    last_word: str = ""
 
 
 class Stream:
-    def __init__(self, id: int, voice: Voice, sampling: Sampling, settings: Settings) -> None:
+    def __init__(
+        self, id: int, voice: Voice, sampling: Sampling, text: TextOptions, settings: Settings
+    ) -> None:
         self.id = id
         self.error: RequestError | None = None
+        self.texts_received = 0  # that were not blank
         self._voice = voice
         self._sampling = sampling
         self._settings = settings
-        self._unsent: deque[Entry | None] = deque()  # None is a flush.
-        self._queued_characters = 0
-        self._pieces: deque[Piece] = deque()  # waiting for their times
-        self._times: list[WordTime] = []  # of the first piece's words so far
+        self._front_end = FrontEnd(text)
+        self._unsent: deque[Entry | _Flush] = deque()
+        self._unannounced: deque[Piece | _Flush] = deque()
+        self._times: list[WordTime] = []  # of the first unannounced piece's words so far
         self._segment: _Segment | None = None
-        self._events: deque[Event] = deque()
-        self._has_text = self._text_ended = False
+        # Each event counts towards the queued text until it is taken, so that unread ones are bounded too.
+        self._events: deque[tuple[Event, int]] = deque()
+        self._queued_characters = 0
+        self._text_ended = False
         self._frames_made = self._frames_buffered = 0
         self._last_stop_s = 0.0
 
     # From the client
 
     def set_voice(self, voice: Voice) -> None:
-        if self._has_text:
+        if self.texts_received:
             raise RequestError("a voice must come before the text")
         self._voice = voice
 
-    def add(self, parts: Iterable[Piece | Pause]) -> None:
-        for part in parts:
-            if self._text_ended:
-                raise RequestError("text came after the end of the text")
-            self._has_text = True
-            if isinstance(part, Pause):
-                self._unsent.append(part)
-                self._queued_characters += PAUSE_CHARACTERS
-            else:
-                self._unsent.extend(map(Word, part.spoken))
-                self._pieces.append(part)
-                self._queued_characters += len(part.text) + 1
-            if self._queued_characters > MAX_QUEUED_CHARACTERS + 1:  # The last word has no space after it.
-                raise RequestError(
-                    f"more than {MAX_QUEUED_CHARACTERS} characters are waiting to be spoken", "limit"
-                )
-        self._announce_pieces()
+    def add_text(self, delta: str) -> None:
+        if delta.strip():
+            self._receive_text()
+        self._add(self._front_end.feed(delta))
 
-    def flush(self) -> None:
-        is_open = self._unsent[-1] is not None if self._unsent else self._segment and not self._segment.ended
+    def add_tokens(self, tokens: tuple[int, ...], text: str) -> None:
+        self._receive_text()
+        self._add(self._front_end.feed_tokens(tokens, text))
+
+    def flush(self, confirm: bool) -> None:
+        """With `confirm`, a `Flushed` event follows the audio."""
+        self._add(self._front_end.flush())
+        if self._unsent:
+            is_open = not isinstance(self._unsent[-1], _Flush)
+        else:
+            is_open = self._segment is not None and self._segment.flush is None
+        flush = _Flush(confirm, done=not is_open)
         if is_open:
-            self._unsent.append(None)
+            self._unsent.append(flush)
+        if is_open or confirm:
+            self._unannounced.append(flush)
+            self._count(MARK_CHARACTERS if confirm else 0)
+        self._announce()
 
     def end(self) -> None:
-        self.flush()
+        self.flush(confirm=False)
         self._text_ended = True
+
+    def _receive_text(self) -> None:
+        if self._text_ended:
+            raise RequestError("text came after the end of the text")
+        self.texts_received += 1
+
+    def _add(self, parts: Iterable[Piece | Pause]) -> None:
+        for part in parts:
+            if isinstance(part, Pause):
+                self._unsent.append(part)
+                self._count(MARK_CHARACTERS)
+            else:
+                self._unsent.extend(part.words)
+                self._unannounced.append(part)
+                self._count(_cost(part))
+        self._announce()
+
+    def _count(self, characters: int) -> None:
+        self._queued_characters += characters
+        if (
+            self._queued_characters > (limit := self._settings.max_queued_text) + 1
+        ):  # for the last word's space
+            raise RequestError(f"more than {limit} characters are waiting to be spoken", "limit")
 
     # To the engine
 
@@ -108,20 +129,22 @@ class Stream:
 
     @property
     def wants_slot(self) -> bool:
-        return self._segment is None and bool(self._unsent)
+        return self._segment is None and bool(self._unsent) and self.error is None
 
     @property
     def flush_delay(self) -> float | None:
-        """While the slot lacks words: how long to wait for more before flushing."""
+        """While only more text or a flush can move things on: how long to wait before flushing."""
         segment, settings = self._segment, self._settings
-        if segment is None or not segment.starved:
+        if segment is not None and segment.flush is None:
+            stalled = segment.starved
+        else:
+            stalled = self._front_end.holds_text and not self._unsent and self.error is None
+        if not stalled:
             return None
-        return (
-            settings.flush_after_sentence if ends_sentence(segment.last_word) else settings.flush_after_word
-        )
+        return settings.flush_after_sentence if self._front_end.ends_sentence else settings.flush_after_word
 
     def begin_segment(self) -> Open:
-        self._segment = _Segment(self._frames_made * FRAME_SECONDS)
+        self._segment = _Segment(self._frames_made)
         return Open(self.id, self._voice, self._sampling)
 
     def take_commands(self) -> list[Command]:
@@ -129,7 +152,7 @@ class Stream:
         if segment is None:
             return []
         commands: list[Command] = []
-        if not segment.ended and (segment.starved or segment.untimed_words < ENTRIES_PER_PUSH):
+        if segment.flush is None and (segment.starved or segment.untimed_words < ENTRIES_PER_PUSH):
             commands += self._feed(segment)
         # Resuming at half the limit keeps this from flipping on every frame.
         limit = self._settings.max_buffered / (2 if segment.held else 1)
@@ -140,46 +163,53 @@ class Stream:
 
     def _feed(self, segment: _Segment) -> list[Command]:
         entries: list[Entry] = []
-        while self._unsent and len(entries) < ENTRIES_PER_PUSH and not segment.ended:
+        while self._unsent and len(entries) < ENTRIES_PER_PUSH and segment.flush is None:
             entry = self._unsent.popleft()
             segment.starved = False
-            if entry is None:
-                segment.ended = True
+            if isinstance(entry, _Flush):
+                segment.flush = entry
                 continue
             entries.append(entry)
             if isinstance(entry, Word):
                 segment.untimed_words += 1
-                segment.last_word = entry.text
             else:
                 segment.pauses += 1
         segment.entries += len(entries)
         commands: list[Command] = [Push(self.id, entries)] if entries else []
-        return [*commands, End(self.id)] if segment.ended else commands
+        return [*commands, End(self.id)] if segment.flush else commands
 
     # From the engine
 
-    def on_frame(self, pcm: np.ndarray) -> None:
-        self._events.append(Audio(pcm))
+    def on_frame(self, pcm: np.ndarray, flags: Flag) -> None:
+        assert self._segment is not None
+        self._segment.said_starved = False
+        first = self._frames_made == self._segment.first_frame
+        self._events.append((Audio(faded(pcm, self._settings.fade, first, Flag.IS_EOS in flags), flags), 0))
         self._frames_made += 1
         self._frames_buffered += 1
 
     def on_word(self, time: WordTime) -> None:
         assert self._segment is not None
         self._segment.untimed_words -= 1
-        self._times.append(
-            WordTime(self._segment.start_s + time.start_s, self._segment.start_s + time.stop_s)
-        )
-        self._announce_pieces()
+        offset = self._segment.first_frame * FRAME_SECONDS
+        self._times.append(WordTime(offset + time.start_s, offset + time.stop_s))
+        self._announce()
 
     def on_starved(self, entries: int) -> None:
-        assert self._segment is not None
+        segment = self._segment
+        assert segment is not None
         # Entries may have been on their way when the engine said so.
-        self._segment.starved = entries == self._segment.entries and not self._segment.ended
+        segment.starved = entries == segment.entries and segment.flush is None
+        if segment.starved and not (segment.said_starved or self._unsent):
+            segment.said_starved = True
+            self._events.append((Starved(), 0))
 
     def on_segment_finished(self) -> None:
-        assert self._segment is not None
-        self._queued_characters -= self._segment.pauses * PAUSE_CHARACTERS
+        assert self._segment is not None and self._segment.flush is not None
+        self._queued_characters -= self._segment.pauses * MARK_CHARACTERS
+        self._segment.flush.done = True
         self._segment = None
+        self._announce()
 
     def fail(self, error: RequestError) -> None:
         self.error = self.error or error
@@ -187,12 +217,19 @@ class Stream:
         self._unsent.clear()
         self._events.clear()
 
-    def _announce_pieces(self) -> None:
-        while self._pieces and len(self._times) == len(self._pieces[0].spoken):
-            times, self._times = self._times or [WordTime(self._last_stop_s, self._last_stop_s)], []
-            self._last_stop_s = times[-1].stop_s
-            text = self._pieces.popleft().text
-            self._events.append(Spoken(text, round(times[0].start_s, 3), round(times[-1].stop_s, 3)))
+    def _announce(self) -> None:
+        while self._unannounced:
+            first = self._unannounced[0]
+            if isinstance(first, Piece) and len(self._times) == len(first.words):
+                times, self._times = self._times or [WordTime(self._last_stop_s, self._last_stop_s)], []
+                self._last_stop_s = times[0].start_s if first.is_silent else times[-1].stop_s
+                span = round(times[0].start_s, 3), round(self._last_stop_s, 3)
+                self._events.append((Spoken(first.text, first.spoken, *span), _cost(first)))
+            elif isinstance(first, Piece) or not first.done:
+                return
+            elif first.confirm:
+                self._events.append((Flushed(), MARK_CHARACTERS))
+            self._unannounced.popleft()
 
     # To the client
 
@@ -202,17 +239,26 @@ class Stream:
         return self._text_ended and self._segment is None and not self._unsent
 
     @property
+    def audio_complete(self) -> bool:
+        """The last frame has been taken."""
+        return self.generated and not self._frames_buffered
+
+    @property
     def idle(self) -> bool:
         """Nothing will happen until the client sends more."""
-        return not (self._text_ended or self._segment or self._unsent or self._events)
+        busy = self._segment or self._unsent or self._events or self._front_end.holds_text
+        return not (self._text_ended or busy)
 
     def peek_event(self) -> Event | None:
-        return self._events[0] if self._events else None
+        return self._events[0][0] if self._events else None
 
     def take_event(self) -> Event:
-        event = self._events.popleft()
-        if isinstance(event, Audio):
-            self._frames_buffered -= 1
-        else:  # Counted until now, so that the limit also bounds the events that a client leaves unread.
-            self._queued_characters -= len(event.text) + 1
+        event, characters = self._events.popleft()
+        self._queued_characters -= characters
+        self._frames_buffered -= isinstance(event, Audio)
         return event
+
+
+def _cost(piece: Piece) -> int:
+    """Its characters and a space. A respelling or a list of tokens can be much longer than its text."""
+    return max(len(piece.text), sum(len(word.tokens) if word.tokens else 1 for word in piece.words)) + 1

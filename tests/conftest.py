@@ -2,6 +2,8 @@ import os
 
 # moshi is the oracle here, and compiling it would take longer than running it.
 os.environ["NO_TORCH_COMPILE"] = "1"
+# Test files run side by side, and torch's threads spin when they have to share a core.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 import pytest
 from hypothesis import settings

@@ -10,11 +10,15 @@ import numpy as np
 from voxtick.gateway.audio import STREAMING_WAV_HEADER, to_s16le
 
 
-def decode(data, rate=24_000):
+def decode(data, rate=24_000, **how):
     resampler = av.AudioResampler("flt", "mono", rate)
-    with av.open(io.BytesIO(data)) as container:
+    with av.open(io.BytesIO(data), **how) as container:
         frames = [part for frame in (*container.decode(audio=0), None) for part in resampler.resample(frame)]
     return np.concatenate([frame.to_ndarray()[0] for frame in frames] or [[]])
+
+
+def decode_raw(data, encoding, its_rate, rate=24_000):
+    return decode(data, rate, format=encoding.removeprefix("pcm_"), options={"sample_rate": str(its_rate)})
 
 
 @cache

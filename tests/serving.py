@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,10 +15,14 @@ from urllib.parse import urlencode
 import httpx
 import msgpack
 import numpy as np
+from native import Socket
 from websockets import ConnectionClosed
 from websockets.sync.client import connect
 
-VOXTICK = [str(Path(sys.executable).with_name("voxtick"))]
+# The client's tests run in an environment that has no server, and take the checkout's.
+VOXTICK = [
+    shutil.which("voxtick", path=f"{Path(sys.executable).parent}:{Path(__file__).parents[1]}/.venv/bin")
+]
 KEY = "public_token"
 PATIENCE = 60  # Seconds. Only a hang takes this long.
 
@@ -122,6 +127,19 @@ class Server:
         options = {"max_queue": None, "close_timeout": 1} | (options or {})
         with connect(url, additional_headers={"kyutai-api-key": key} if key else {}, **options) as socket:
             yield Client(socket, query.get("format", "").endswith("MessagePack"))
+
+    @contextmanager
+    def native(self, key=KEY, options=None, **query):
+        url = f"ws://127.0.0.1:{self.port}/v1/stream?{urlencode(query)}"
+        options = {"max_queue": None, "close_timeout": 1} | (options or {})
+        with connect(
+            url, additional_headers={"Authorization": f"Bearer {key}"} if key else {}, **options
+        ) as socket:
+            yield Socket(socket, PATIENCE)
+
+    def speak(self, text, **settings):
+        with self.native() as socket:
+            return socket.speak(text, **settings)
 
     def say(self, text, **query):
         with self.connect(**query) as client:

@@ -12,6 +12,7 @@ from listening import decode
 from serving import KEY, run
 
 from voxtick.cli.main import app
+from voxtick.cli.text_files import read_text
 
 
 def assert_fails(done, *phrases):
@@ -39,11 +40,14 @@ def test_the_flags_are_pinned():
 
     assert flags("serve") == (
         "--model --voices --default-voice --slots --device --dtype --n-q --eager --temperature --cfg "
-        "--padding-bonus --host --port --api-key --no-auth --honor-cfg-alpha --max-lead --reserve-for "
-        "--flush-after-sentence --flush-after-word --max-buffered --send-timeout --idle-timeout"
+        "--padding-bonus --host --port --api-key --no-auth --honor-cfg-alpha --language --pronunciations "
+        "--fade --max-lead --reserve-for --flush-after-sentence --flush-after-word --max-message-bytes "
+        "--max-word --max-queued-text --max-pause --max-contexts --max-sockets --max-queue --queue-timeout "
+        "--max-buffered --send-timeout --idle-timeout"
     )
-    assert (
-        flags("say") == "--output -o text --file -f --voice --seed --url --api-key --model --voices --device"
+    assert flags("say") == (
+        "--output -o text --file -f --voice --seed --speed --language --pronunciations --url --api-key "
+        "--model --voices --device"
     )
     assert flags("bench", "step") == (
         "--model --size --batch-sizes --frames --words --baseline --profile --json "
@@ -61,17 +65,29 @@ def test_say_writes_the_same_speech_with_and_without_a_server(say, piper_server,
     assert [file.name for file in tmp_path.iterdir()] == ["out.wav"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_say_reads_text_as_people_save_it(say, piper_server, tmp_path, encoding):
-    assert say("-", input="We’ll try\r\nthe café.".encode(encoding), name="out.flac").returncode == 0
-    expected = piper_server.say("We’ll try the café.", seed=1).pcm
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_text_is_read_as_people_save_it(tmp_path, encoding):
+    (tmp_path / "text").write_bytes("We’ll try\r\nthe café.".encode(encoding))
+    assert read_text(tmp_path / "text") == "We’ll try\r\nthe café."
+
+
+@pytest.mark.parametrize("entries", ['# Names\r\nSQL = "sequel"', '{"SQL": "sequel"}'])
+def test_say_takes_a_speed_a_language_and_pronunciations(say, piper_server, tmp_path, entries):
+    (tmp_path / "words").write_text(entries, "utf-16")
+    options = ["--speed", 1.5, "--language", "fr", "--pronunciations", tmp_path / "words"]
+    assert say("-", *options, input="2 cafés\r\nSQL".encode("cp1252"), name="out.flac").returncode == 0
+    expected = piper_server.speak("deux cafés sequel", seed=1, speed=1.5).pcm
     np.testing.assert_allclose(decode((tmp_path / "out.flac").read_bytes()), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
     ("arguments", "phrase"),
     [
-        (["Hi", "--voice", "nobody"], "no voice 'nobody'"),
+        (["Hi", "--voice", "nobody"], "unknown voice 'nobody'"),
+        (["Hi", "--language", "de"], "use en or fr"),
+        (["Hi", "--pronunciations", __file__], '"word" = "respelling"'),
         (["Hi", "--api-key", "wrong"], "--api-key"),
         (["Hi", "--url", "127.0.0.1:1"], "is a server running"),
         (["Hi", "--url", "127.0.0.1:1", "--model", "piper"], "not both"),

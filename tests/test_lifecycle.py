@@ -21,7 +21,7 @@ from websockets import ConnectionClosed
 @pytest.fixture(scope="module")
 def impatient(checkpoint):
     timings = ["--reserve-for", 0.3, "--flush-after-sentence", 0.1, "--flush-after-word", 0.3]
-    limits = ["--max-buffered", 1, "--send-timeout", 1]
+    limits = ["--max-buffered", 1, "--send-timeout", 1, "--fade", 0]
     with running_server("--model", checkpoint, "--slots", 1, "--temperature", 0, *timings, *limits) as server:
         yield server
 
@@ -124,9 +124,12 @@ def test_clients_that_stall_and_vanish_at_random_leak_no_slot_and_no_audio(check
 
 def test_an_oversized_frame_closes_only_its_socket(server):
     with server.connect() as client:
+        client.socket.send(b"x" * 3_000_000)
+        assert client.finish().messages[-1]["code"] == "limit"
+    with server.connect() as client:
         client.socket.send("word " * 100)
         with suppress(ConnectionClosed):
-            client.socket.send(b"x" * 3_000_000)
+            client.socket.send(b"x" * 9_000_000)
         assert client.finish().close_code in (1009, 1006)  # A reset can overtake the close frame.
     server.wait_for(used=0)
     assert server.say("Next.").close_code == 1000

@@ -20,7 +20,9 @@ TEXT = "The quick brown fox jumps over the lazy dog."
 @pytest.fixture(scope="module")
 def running(checkpoint):
     patient = ["--flush-after-word", 60, "--flush-after-sentence", 60, "--reserve-for", 60]
-    with running_server("--model", checkpoint, "--slots", 3, "--temperature", 0, *patient) as server:
+    with running_server(
+        "--model", checkpoint, "--slots", 3, "--temperature", 0, "--fade", 0, *patient
+    ) as server:
         yield server
 
 
@@ -72,6 +74,12 @@ def test_text_frames_break_tags_and_the_zero_byte(server, oracle):
     assert reply.words == ["We’ll", "meet", "(maybe)", "at", "9:45", "or", ":", "never"]
 
 
+def test_a_tag_or_a_price_may_span_messages_and_a_long_pause_is_shortened(server, oracle):
+    reply = server.say('Pay $5 million <break time="99s"/>', language="en", paced=False)
+    assert_close(reply.pcm, np.ravel(moshi_says(oracle, 'Pay five million dollars <break time="10s"/>').pcm))
+    assert reply.words == ["Pay", "$5", "million"]
+
+
 def test_a_text_longer_than_one_push_to_the_engine(server, oracle):
     text = " ".join(["a", "to", "in"] * 25)
     reply = server.say(text)
@@ -121,7 +129,9 @@ def test_sampling_settings_are_honoured_but_not_cfg_alpha(server, expected):
 
 
 def test_cfg_alpha_is_honoured_if_configured(checkpoint):
-    with running_server("--model", checkpoint, "--temperature", 0, "--honor-cfg-alpha") as server:
+    with running_server(
+        "--model", checkpoint, "--temperature", 0, "--fade", 0, "--honor-cfg-alpha"
+    ) as server:
         assert_close(
             server.say(TEXT, cfg_alpha=1.5).pcm, np.ravel(moshi_says(Oracle(checkpoint, 1.5), TEXT).pcm)
         )
@@ -146,7 +156,9 @@ def test_keys(server):
 
 
 @pytest.mark.parametrize(
-    "query", [{"format": "Mp3"}, {"seed": -1}, {"temperature": "nan"}, {"top_k": "x"}], ids=str
+    "query",
+    [{"format": "Mp3"}, {"seed": -1}, {"temperature": "nan"}, {"top_k": "x"}, {"language": "xx"}],
+    ids=str,
 )
 def test_a_bad_query_is_refused_by_name(server, query):
     with pytest.raises(InvalidStatus) as refusal:
@@ -262,4 +274,9 @@ def test_status_routes_need_no_key(server, checkpoint):
     status = server.status()
     assert status["workers"][0].pop("pid") != server.process.pid
     workers = [{"model": str(checkpoint), "device": "cpu"}]
-    assert status == {"slots": {"total": 3, "used": 0}, "queued": 0, "workers": workers}
+    assert status == {
+        "slots": {"total": 3, "used": 0},
+        "queued": 0,
+        "sockets": status["sockets"],
+        "workers": workers,
+    }

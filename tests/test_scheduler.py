@@ -1,7 +1,14 @@
 """Which slots run, against a simulated clock."""
 
+import queue
+
+import numpy as np
+import pytest
+
+from voxtick.engine.messages import Close, Open
 from voxtick.engine.scheduler import Scheduler
 from voxtick.engine.slots import Flag, Phase, Sampling, Tick
+from voxtick.engine.worker import Worker
 
 
 class Phases:
@@ -49,3 +56,26 @@ def test_held_and_hungry_slots_do_not_run():
     assert scheduler.tick().flags == {0: Flag.AR_STEP, 2: Flag.MISSING_WORDS}
     scheduler.hold(1, False)
     assert running(scheduler) == [0, 1]
+
+
+def test_a_stream_that_is_closed_during_a_tick_runs_no_other():
+    inbox = queue.SimpleQueue()
+
+    class Interrupted(Phases):
+        slots = 1
+
+        def tick(self, slots):
+            inbox.put([Close("first"), Open("second", None, Sampling())])
+            return Tick({0: Flag.HAS_PCM}, [0], np.zeros((1, 1920)))
+
+    reports = []
+
+    def send(report):
+        reports.append(report.voiced)
+        if len(reports) == 2:
+            raise SystemExit
+
+    inbox.put([Open("first", None, Sampling())])
+    with pytest.raises(SystemExit):
+        Worker(Interrupted(Phase.SPEAKING), 0, np.zeros((4, 1, 1920)), send).run(inbox)
+    assert reports == [["first"], ["second"]]

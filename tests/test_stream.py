@@ -1,4 +1,4 @@
-"""The stream core and the text that it takes, without an engine."""
+"""The stream core, without an engine."""
 
 import asyncio
 
@@ -10,36 +10,30 @@ from hypothesis import strategies as st
 
 from voxtick.engine.messages import End, Hold, Push
 from voxtick.engine.sentences import ends_sentence
-from voxtick.engine.slots import Pause, Sampling, Word, WordTime
+from voxtick.engine.slots import Flag, Sampling, Word, WordTime
 from voxtick.gateway.channel import Channel
+from voxtick.gateway.events import Flushed, Spoken, Starved
 from voxtick.gateway.moshi_wire import pack_audio
 from voxtick.gateway.settings import Settings
-from voxtick.gateway.stream import Spoken, Stream
-from voxtick.gateway.text import Piece, split_text
+from voxtick.gateway.stream import Stream
+from voxtick.voices.errors import RequestError
 
 FRAME = np.zeros(1920, np.float32)
 
 
+def new_stream(**settings):
+    return Stream(0, None, Sampling(), Settings(**settings).text_options(), Settings(**settings))
+
+
+def take_events(stream):
+    return [stream.take_event() for _ in iter(stream.peek_event, None)]
+
+
 def speaking(text, **settings):
-    stream = Stream(0, None, Sampling(), Settings(**settings))
-    stream.add(split_text(text))
+    stream = new_stream(**settings)
+    stream.add_text(f"{text} ")
     stream.begin_segment()
     return stream
-
-
-@pytest.mark.parametrize(
-    ("text", "parts"),
-    [
-        ("x" * 250, [Piece("x" * 250, ("x" * 200, "x" * 50))]),
-        ("10–15", [Piece("10–15", ("10-15",))]),
-        ("9:45\r\n(ok)", [Piece("9:45", ("9", "45")), Piece("(ok)", ("ok",))]),
-        ("\ufeffcafe\u0301\0", [Piece("\ufeffcafe\u0301\0", ("café",))]),
-        ("a<break time='400ms'>b", [Piece("a", ("a",)), Pause(5), Piece("b", ("b",))]),
-        ('<break time="99s" /><break time="0s"/>', [Pause(125)]),
-    ],
-)
-def test_text_is_split_into_the_clients_pieces(text, parts):
-    assert list(split_text(text)) == parts
 
 
 @pytest.mark.parametrize("word", ["done.", "really?", 'said."', "wait…", "I.", "42."])
@@ -66,10 +60,10 @@ def test_every_piece_comes_back_once_and_one_with_nothing_to_say_takes_no_time()
         stream.on_word(WordTime(*time))
     events = [stream.take_event() for _ in range(4)]
     assert events == [
-        Spoken("(", 0, 0),
-        Spoken("9:45", 0.2, 0.9),
-        Spoken(")", 0.9, 0.9),
-        Spoken("ok", 1, 1.5),
+        Spoken("(", "", 0, 0),
+        Spoken("9:45", "9 45", 0.2, 0.9),
+        Spoken(")", "", 0.9, 0.9),
+        Spoken("ok", "ok", 1, 1.5),
     ]
 
 
@@ -78,7 +72,7 @@ def test_the_flush_delay_depends_on_the_last_word_and_ignores_stale_hunger():
     stream.take_commands()
     stream.on_starved(2)
     assert stream.flush_delay == 2
-    stream.add(split_text("check."))
+    stream.add_text("check. ")
     stream.take_commands()
     assert stream.flush_delay is None
     stream.on_starved(2)
@@ -87,12 +81,74 @@ def test_the_flush_delay_depends_on_the_last_word_and_ignores_stale_hunger():
     assert stream.flush_delay == 0.5
 
 
+@pytest.mark.parametrize(
+    ("text", "delay"), [("Hi.", 0.5), ("Hi.🙂", 0.5), ("Hi", 2), ("$4.", 2), ("<brea", 2), (" ", None)]
+)
+def test_text_that_is_held_back_is_flushed_too_though_it_has_no_slot(text, delay):
+    stream = new_stream()
+    stream.add_text(text)
+    assert (stream.wants_slot, stream.flush_delay) == (False, delay)
+
+
+def test_each_flush_is_confirmed_once_and_in_its_place():
+    stream = speaking("One")
+    for text in ("", "🙂", "two"):
+        stream.flush(confirm=True)
+        stream.add_text(text)
+    assert stream.take_commands() == [Push(0, [Word("One")]), End(0)]
+    stream.on_word(WordTime(0, 1))
+    assert take_events(stream) == [Spoken("One", "One", 0, 1)]
+    stream.on_segment_finished()
+    assert take_events(stream) == [Flushed(), Flushed(), Spoken("🙂", "", 1, 1), Flushed()]
+    assert not stream.wants_slot
+
+
+def test_waiting_for_words_is_told_once_until_there_is_more_audio():
+    stream = speaking("One")
+    for entries in (1, 2, 3):
+        stream.take_commands()
+        stream.on_starved(entries)
+        stream.add_text("more ")
+    assert take_events(stream) == [Starved()]
+    stream.take_commands()
+    stream.on_frame(FRAME, Flag.HAS_PCM)
+    stream.on_starved(4)
+    assert take_events(stream)[1:] == [Starved()]
+
+
+def test_the_text_limit_is_on_what_is_queued_and_not_on_the_whole():
+    stream = new_stream(max_queued_text=100)
+    for _ in range(1000):
+        stream.add_text('<break time="1s"/>word')
+        stream.flush(confirm=True)
+        stream.begin_segment()
+        stream.take_commands()
+        stream.on_word(WordTime(0, 1))
+        stream.on_segment_finished()
+        assert len(take_events(stream)) == 2
+    with pytest.raises(RequestError, match="more than 100"):
+        for _ in range(7):
+            stream.flush(confirm=True)
+
+
+def test_the_engine_holds_no_more_of_a_long_text_than_of_a_short_one():
+    def most_held(words):
+        stream, held, most = speaking("word " * words), 0, 0
+        for _ in range(words):
+            held += sum(len(push.entries) for push in stream.take_commands())
+            most, held = max(most, held), held - 1
+            stream.on_word(WordTime(0, 1))
+        return most
+
+    assert most_held(500) == most_held(5000) < 128
+
+
 def test_a_slow_listener_holds_its_slot_until_half_the_backlog_is_gone():
     stream = speaking("Hi", max_buffered=0.8)
     stream.take_commands()
     for _ in range(10):
         assert stream.take_commands() == []
-        stream.on_frame(FRAME)
+        stream.on_frame(FRAME, Flag.HAS_PCM)
     assert stream.take_commands() == [Hold(0, True)]
     for _ in range(6):
         assert stream.take_commands() == []
@@ -106,7 +162,7 @@ def test_once_the_stream_is_wholly_generated_pacing_stops():
         stream.end()
         stream.take_commands()
         for _ in range(10_000):  # 800 s, far more than the test is allowed
-            stream.on_frame(FRAME)
+            stream.on_frame(FRAME, Flag.HAS_PCM)
         channel, frames = Channel(stream, lambda channel: None), 0
         async for _ in channel.events(max_lead=0.32):
             frames += 1

@@ -107,11 +107,9 @@ class DsmModel:
         if isinstance(entry, Pause):
             state.feeder.add_pause(entry.frames)
             return
-        tokens = entry.tokens
-        if tokens is None:
-            tokens = tuple(self._tokenizer.Encode(entry.text))
-            if tokens and not state.has_words:
-                tokens = (BOS, *tokens)
+        tokens = tuple(self._tokenizer.Encode(entry.text)) if entry.tokens is None else entry.tokens
+        if entry.add_bos and tokens and tokens[0] != BOS and not state.has_words:
+            tokens = (BOS, *tokens)
         if len(tokens) > MAX_WORD_TOKENS:
             raise RequestError(f"a word has {len(tokens)} tokens; the limit is {MAX_WORD_TOKENS}", "limit")
         for token in tokens:

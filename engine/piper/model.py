@@ -93,6 +93,7 @@ class PiperModel:
         state = self._open[slot]
         state.text_ended = True
         self._close_phrase(state)
+        state.waiting.append(Pause(1))  # The speech may all have gone out, and IS_EOS needs a frame.
         self._prepare_next(state)
 
     def free(self, slot: int) -> None:

@@ -1,0 +1,127 @@
+"""Keeps track of how much of a context's text has become audio, so that a new connection can take over."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .types import DEFAULT_SAMPLE_RATE, Audio, Event, Flushed, Options, Status, Word
+
+Message = dict[str, Any]
+BYTES_PER_SAMPLE = {"pcm_s16le": 2, "pcm_f32le": 4, "mulaw": 1, "alaw": 1}
+_NOT_WORDS = re.compile(r"(?:\s|</?break\b[^<>]{0,120}>)*", re.IGNORECASE)
+_SPACE = re.compile(r"\s*")
+
+
+@dataclass
+class _Text:
+    text: str
+    start: int = 0  # of what has yet to be spoken
+
+    @property
+    def next_word_at(self) -> int:
+        return _skip(_NOT_WORDS, self.text, self.start)
+
+
+class Ledger:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        sample_bytes = BYTES_PER_SAMPLE.get(options.get("encoding") or "pcm_s16le", 0)
+        self._bytes_per_second = sample_bytes * (options.get("sample_rate") or DEFAULT_SAMPLE_RATE)
+        self._unspoken: deque[_Text | Message] = deque()
+        self._ahead: deque[Word] = deque()  # of the audio
+        self._under_way: deque[Word] = deque()  # given out, with audio still to come
+        self._repeats = 0  # words that were given out before the connection was lost
+        self._bytes = 0
+        self._offset_s = 0.0  # at which this connection's audio starts
+        self.replays = 0  # since the last progress
+
+    def seconds(self, byte_count: int) -> float:
+        """Opus does not tell its length without being decoded, so all of its words count as reached."""
+        return byte_count / self._bytes_per_second if self._bytes_per_second else float("inf")
+
+    @property
+    def has_unspoken_text(self) -> bool:
+        return any(
+            entry.next_word_at < len(entry.text) if isinstance(entry, _Text) else entry["type"] != "flush"
+            for entry in self._unspoken
+        )
+
+    @property
+    def can_replay(self) -> bool:
+        """A second Ogg stream cannot be joined to half of one."""
+        return bool(self._bytes_per_second) or not self._bytes
+
+    def record(self, message: Message) -> None:
+        if message["type"] != "text":
+            self._unspoken.append(message)
+        elif self._unspoken and isinstance(last := self._unspoken[-1], _Text):
+            last.text, last.start = last.text[last.start :] + message["text"], 0
+        else:
+            self._unspoken.append(_Text(message["text"]))
+
+    def replay(self) -> Iterator[Message]:
+        """The messages that carry on from the start of the word in which the audio stopped."""
+        self.replays += self.has_unspoken_text
+        self._repeats += len(self._under_way)
+        self._ahead.clear()
+        self._under_way.clear()
+        self._offset_s = self.seconds(self._bytes) if self._bytes else 0.0
+        yield {"type": "open", **self._options}
+        for entry in self._unspoken:
+            yield {"type": "text", "text": entry.text[entry.start :]} if isinstance(entry, _Text) else entry
+
+    def receive(self, message: Message) -> list[Event]:
+        """The server sends words early. Here each comes just before the audio in which it starts."""
+        match message["type"]:
+            case "audio":
+                self._bytes += len(message["data"])
+                return [*self._reach(self.seconds(self._bytes)), Audio(message["data"], message["flags"])]
+            case "word":
+                times = (round(self._offset_s + message[name], 3) for name in ("start_s", "stop_s"))
+                self._ahead.append(Word(message["text"], message["spoken"], *times))
+                return self._reach(self.seconds(self._bytes))
+            case "status":
+                return [Status(message["flags"])]
+            case "flushed":
+                words = self._reach(float("inf"))
+                while self._unspoken and self._unspoken.popleft() != {"type": "flush"}:
+                    pass
+                return [*words, Flushed()]
+            case "done":
+                return self._reach(float("inf"))
+        return []  # A newer server may send more kinds.
+
+    def _reach(self, seconds: float) -> list[Event]:
+        words: list[Event] = []
+        while self._ahead and self._ahead[0].start_s <= seconds:
+            self._under_way.append(self._ahead.popleft())
+            if self._repeats:
+                self._repeats -= 1
+            else:
+                words.append(self._under_way[-1])
+        while self._under_way and self._under_way[0].stop_s <= seconds:
+            self._strike(self._under_way.popleft().text)
+            self.replays = 0
+        return words
+
+    def _strike(self, word: str) -> None:
+        while self._unspoken:
+            entry = self._unspoken[0]
+            if not isinstance(entry, _Text):
+                self._unspoken.popleft()  # a word of tokens
+                return
+            # The second try is for a malformed break tag, which the server speaks.
+            for start in (entry.next_word_at, entry.start):
+                if word and entry.text.startswith(word, at := _skip(_SPACE, entry.text, start)):
+                    entry.start = at + len(word)
+                    return
+            if entry.next_word_at < len(entry.text):
+                return  # It is better to repeat a word after a reconnection than to lose one.
+            self._unspoken.popleft()
+
+
+def _skip(pattern: re.Pattern[str], text: str, start: int) -> int:
+    match = pattern.match(text, start)
+    return match.end() if match else start

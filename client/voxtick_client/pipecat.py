@@ -1,0 +1,176 @@
+"""voxtick as a Pipecat service."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import Any
+
+from pipecat.frames.frames import CancelFrame, EndFrame, ErrorFrame, Frame, TTSAudioRawFrame, TTSStoppedFrame
+from pipecat.processors.frame_processor import FrameProcessorSetup
+from pipecat.services.settings import TTSSettings
+from pipecat.services.tts_service import TextAggregationMode, TTSService
+from pipecat.transcriptions.language import Language
+
+from .client import AsyncClient
+from .context import AsyncContext
+from .types import DEFAULT_URL, Audio, Options, SpeechOptions, VoxtickError, Word
+
+KEEPALIVE_SECONDS = 0.5
+
+
+class VoxtickTTSService(TTSService):
+    """Streams each turn's tokens as they come. Other keyword arguments go to Pipecat's `TTSService`."""
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        api_key: str | None = None,
+        voice: str | None = None,
+        language: Language | str | None = None,
+        options: SpeechOptions | None = None,
+        connect_timeout: float = 10.0,
+        **kwargs: Any,
+    ) -> None:
+        self._options = options = options or {}
+        settings = TTSSettings(
+            model=options.get("model"),
+            voice=voice or options.get("voice"),
+            language=language or options.get("language"),
+        )
+        if given := kwargs.pop("settings", None):
+            settings.apply_update(given)
+        kwargs.setdefault("text_aggregation_mode", TextAggregationMode.TOKEN)
+        super().__init__(
+            push_text_frames=False,  # Words are pushed one by one, at the time when they are heard.
+            push_start_frame=True,
+            push_stop_frames=True,
+            append_trailing_space=True,
+            settings=settings,
+            **kwargs,
+        )
+        self._client = AsyncClient(url, api_key=api_key, connect_timeout=connect_timeout)
+        self._turns: dict[str, tuple[asyncio.Queue[str | None], asyncio.Task[Any]]] = {}  # None ends a turn.
+        self._warm_up: asyncio.Task[Any] | None = None
+
+    def can_generate_metrics(self) -> bool:
+        return True
+
+    async def setup(self, setup: FrameProcessorSetup) -> None:
+        await super().setup(setup)
+        self._warm_up = self.create_task(self._connect_early())
+
+    async def stop(self, frame: EndFrame) -> None:
+        await super().stop(frame)
+        await self._disconnect()
+
+    async def cancel(self, frame: CancelFrame) -> None:
+        await super().cancel(frame)
+        await self._disconnect()
+
+    async def cleanup(self) -> None:
+        await super().cleanup()
+        await self._disconnect()
+
+    async def run_tts(self, text: str, context_id: str) -> AsyncGenerator[Frame | None, None]:
+        if context_id not in self._turns:
+            texts: asyncio.Queue[str | None] = asyncio.Queue()
+            self._turns[context_id] = texts, self.create_task(self._speak(context_id, texts))
+        self._turns[context_id][0].put_nowait(text)
+        if context_id != self._turn_context_id:  # Text outside a turn gets no other sign of its end.
+            await self.flush_audio(context_id)
+        await self.start_tts_usage_metrics(text)
+        yield None
+
+    async def flush_audio(self, context_id: str | None = None) -> None:
+        """Pipecat calls this at the end of a turn."""
+        if turn := self._turns.get(context_id or self._turn_context_id or ""):
+            turn[0].put_nowait(None)
+
+    async def on_audio_context_interrupted(self, context_id: str) -> None:
+        await self.stop_all_metrics()
+        await self._drop(context_id)
+        await super().on_audio_context_interrupted(context_id)
+
+    async def on_audio_context_completed(self, context_id: str) -> None:
+        await self._drop(context_id)
+        await super().on_audio_context_completed(context_id)
+
+    async def _connect_early(self) -> None:
+        try:
+            await self._client.connect()
+        except VoxtickError as error:
+            await self.push_error(f"voxtick: {error}", error)
+
+    async def _disconnect(self) -> None:
+        if self._warm_up:
+            await self.cancel_task(self._warm_up)
+            self._warm_up = None
+        for context_id in list(self._turns):
+            await self._drop(context_id)
+        await self._client.close()
+
+    async def _drop(self, context_id: str) -> None:
+        if turn := self._turns.pop(context_id, None):
+            await self.cancel_task(turn[1])
+
+    async def _speak(self, context_id: str, texts: asyncio.Queue[str | None]) -> None:
+        context: AsyncContext | None = None
+
+        async def keep_alive() -> None:
+            # Pipecat gives up on a quiet turn, but this one may be waiting for a slot or a connection.
+            while True:
+                if context is None or context.is_busy:
+                    self._refresh_audio_context(context_id)
+                await asyncio.sleep(KEEPALIVE_SECONDS)
+
+        helpers = [self.create_task(keep_alive())]
+        try:
+            async with await self._client.open(**self._current_options()) as context:
+                helpers.append(self.create_task(_feed(context, texts)))
+                await self._relay(context, context_id)
+        except VoxtickError as error:
+            await self.append_to_audio_context(context_id, ErrorFrame(f"voxtick: {error}", exception=error))
+        finally:
+            for helper in helpers:
+                await self.cancel_task(helper)
+        await self.append_to_audio_context(context_id, TTSStoppedFrame(context_id=context_id))
+        await self.remove_audio_context(context_id)
+
+    async def _relay(self, context: AsyncContext, context_id: str) -> None:
+        async def play(data: bytes) -> None:
+            await self.append_to_audio_context(
+                context_id, TTSAudioRawFrame(data, self.sample_rate, 1, context_id=context_id)
+            )
+
+        has_audio = False
+        async for event in context:
+            if isinstance(event, Audio):
+                has_audio = True
+                await play(event.data)
+            elif isinstance(event, Word):
+                await self.add_word_timestamps([(event.text, event.start_s)], context_id)
+        if not has_audio:  # A reply of one emoji is no failure, but Pipecat would count it as one.
+            await play(bytes(2 * (self.sample_rate // 100)))
+
+    def _current_options(self) -> Options:
+        settings = self._settings
+        model, voice, language = (
+            value if isinstance(value, str) else None
+            for value in (settings.model, settings.voice, settings.language)
+        )
+        return {
+            **self._options,
+            "model": model,
+            "voice": voice,
+            "language": language,
+            "encoding": "pcm_s16le",
+            "sample_rate": self.sample_rate,
+        }
+
+
+async def _feed(context: AsyncContext, texts: asyncio.Queue[str | None]) -> None:
+    with suppress(VoxtickError):  # The context's iterator raises it too.
+        while (text := await texts.get()) is not None:
+            await context.send(text)
+        await context.end()

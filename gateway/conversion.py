@@ -1,0 +1,103 @@
+"""Turns a stream's frames into the speed, rate and encoding that its client asked for."""
+
+from contextlib import suppress
+from functools import cache
+from typing import Literal
+
+import av
+import av.filter
+import numpy as np
+
+from ..engine.slots import SAMPLE_RATE
+from .audio import OggOpusEncoder, audio_frame, to_f32le, to_s16le
+
+Encoding = Literal["pcm_s16le", "pcm_f32le", "mulaw", "alaw", "opus"]
+OPUS_RATES = (8000, 12_000, 16_000, 24_000, 48_000)
+
+
+class Converter:
+    """Filters keep their state from frame to frame, so a segment comes out as if converted whole."""
+
+    def __init__(self, encoding: Encoding, rate: int, speed: float) -> None:
+        self._encoding = encoding
+        # Opus has few rates of its own, and decodes to any.
+        self._rate = next(fit for fit in OPUS_RATES if fit >= rate) if encoding == "opus" else rate
+        self._speed = speed
+        self._filters: av.filter.Graph | None = None
+        self._opus: OggOpusEncoder | None = None
+        self._samples_in = self._samples_out = 0
+        self._anchor = (0.0, 0.0)  # where the segment starts, on the stream's clock and on the output's
+        self._latest = 0.0
+        self.is_slow = encoding == "opus" or speed != 1
+
+    @property
+    def seconds(self) -> float:
+        return self._samples_out / self._rate
+
+    def time(self, seconds: float) -> float:
+        """From the stream's clock to the output's. Ask in order."""
+        self._latest = max(self._latest, self._anchor[1] + (seconds - self._anchor[0]) / self._speed)
+        return round(self._latest, 3)
+
+    def convert(self, pcm: np.ndarray, ends_segment: bool, ends_stream: bool) -> bytes:
+        """May return nothing while the filters fill. At a segment's end they hold nothing back."""
+        pcm = self._filter(pcm, ends_segment)
+        if self._encoding == "opus" and ends_segment and not ends_stream:
+            pcm = np.pad(pcm, (0, OggOpusEncoder.padding(self._rate, self._samples_out + len(pcm))))
+        self._samples_out += len(pcm)
+        if ends_segment:
+            self._anchor = (self._samples_in / SAMPLE_RATE, self.seconds)
+        data = self._encode(pcm) if len(pcm) else b""
+        return data + self.finish() if ends_stream else data
+
+    def finish(self) -> bytes:
+        opus, self._opus = self._opus, None
+        return opus.finish() if opus else b""
+
+    def _filter(self, pcm: np.ndarray, drain: bool) -> np.ndarray:
+        start, self._samples_in = self._samples_in, self._samples_in + len(pcm)
+        if self._speed == 1 and self._rate == SAMPLE_RATE:
+            return pcm
+        filters = self._filters or self._make_filters()
+        filters.push(audio_frame(pcm, SAMPLE_RATE, start))
+        if drain:
+            filters.push(None)
+        self._filters = None if drain else filters
+        parts = [np.empty(0, np.float32)]
+        with suppress(BlockingIOError, EOFError):
+            while isinstance(frame := filters.pull(), av.AudioFrame):
+                parts.append(frame.to_ndarray()[0])
+        return np.concatenate(parts)
+
+    def _make_filters(self) -> av.filter.Graph:
+        graph = av.filter.Graph()
+        graph.threads = 1  # Otherwise each graph starts a thread for every core.
+        nodes = [graph.add_abuffer(format="flt", sample_rate=SAMPLE_RATE, layout="mono")]
+        if self._speed != 1:
+            nodes.append(graph.add("atempo", str(self._speed)))
+        nodes.append(graph.add("aformat", f"sample_fmts=flt:sample_rates={self._rate}"))
+        graph.link_nodes(*nodes, graph.add("abuffersink")).configure()
+        return graph
+
+    def _encode(self, pcm: np.ndarray) -> bytes:
+        match self._encoding:
+            case "pcm_s16le":
+                return to_s16le(pcm)
+            case "pcm_f32le":
+                return to_f32le(pcm)
+            case "opus":
+                self._opus = self._opus or OggOpusEncoder(self._rate)
+                return self._opus.encode(pcm)
+            case law:
+                return _g711_table(law)[np.frombuffer(to_s16le(pcm), "<u2")].tobytes()
+
+
+@cache
+def _g711_table(law: str) -> np.ndarray:
+    """FFmpeg's byte for each 16-bit sample."""
+    codec = av.CodecContext.create(f"pcm_{law}", "w")
+    assert isinstance(codec, av.AudioCodecContext)
+    codec.sample_rate, codec.layout, codec.format = SAMPLE_RATE, "mono", "s16"
+    frame = av.AudioFrame.from_ndarray(np.arange(2**16, dtype=np.uint16).view(np.int16)[None], "s16", "mono")
+    frame.sample_rate = SAMPLE_RATE
+    return np.frombuffer(b"".join(map(bytes, codec.encode(frame))), np.uint8)

@@ -1,0 +1,102 @@
+"""One context of `/v1/stream`: a stream, and its events as messages."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import ExitStack
+from typing import Any
+
+from ..engine.slots import Flag
+from ..voices.errors import RequestError
+from .conversion import Converter
+from .dispatcher import Admission, Dispatcher
+from .events import Audio, Flushed, Spoken, Starved
+from .native_wire import Open
+
+Message = dict[str, Any]
+
+
+class Context:
+    def __init__(self, dispatcher: Dispatcher, request: Open) -> None:
+        settings = dispatcher.settings
+        voice = _choose_voice(dispatcher, request)
+        text = settings.text_options(request.language, request.pronunciations)
+        admission = Admission(max_wait=settings.queue_timeout, max_ahead=settings.max_queue)
+        self._converter = Converter(request.encoding, request.sample_rate, request.speed)
+        self._transcript = _Transcript(settings.max_queued_text)
+        self._sent_s = 0.0
+        self._stack = ExitStack()
+        self.channel = self._stack.enter_context(dispatcher.open(voice, request.sampling(), text, admission))
+
+    def close(self) -> None:
+        """Frees the slot at once."""
+        self._stack.close()
+
+    def heard(self, played_s: float | None) -> str:
+        return self._transcript.until(self._sent_s if played_s is None else min(played_s, self._sent_s))
+
+    async def messages(self) -> AsyncIterator[Message]:
+        converter, flags = self._converter, Flag(0)
+        async for event in self.channel.events():
+            match event:
+                case Audio():
+                    flags |= event.flags  # A frame that only fills the filters passes its flags on.
+                    if data := await self._convert(event):
+                        self._sent_s = converter.seconds
+                        yield {"type": "audio", "data": data, "flags": int(flags)}
+                        flags = Flag(0)
+                case Spoken(text, spoken, start_s, stop_s):
+                    start_s, stop_s = converter.time(start_s), converter.time(stop_s)
+                    self._transcript.add(text, (start_s + stop_s) / 2)
+                    yield {
+                        "type": "word",
+                        "text": text,
+                        "spoken": spoken,
+                        "start_s": start_s,
+                        "stop_s": stop_s,
+                    }
+                case Starved():
+                    yield {"type": "status", "flags": int(Flag.MISSING_WORDS)}
+                case Flushed():
+                    yield {"type": "flushed"}
+        if data := converter.finish():
+            yield {"type": "audio", "data": data, "flags": int(Flag.HAS_PCM | Flag.IS_EOS)}
+
+    async def _convert(self, audio: Audio) -> bytes:
+        arguments = audio.pcm, Flag.IS_EOS in audio.flags, self.channel.stream.audio_complete
+        if self._converter.is_slow:
+            return await asyncio.to_thread(self._converter.convert, *arguments)
+        return self._converter.convert(*arguments)
+
+
+def _choose_voice(dispatcher: Dispatcher, request: Open) -> str | None:
+    info = dispatcher.ready_model()
+    if request.model not in (None, dispatcher.model):
+        raise RequestError(
+            f"unknown model {request.model!r:.200}: this server has {dispatcher.model!r}", "unknown_model"
+        )
+    if request.voice and request.voices:
+        raise RequestError("give voice or voices, not both")
+    if len(request.voices) > 1:
+        raise RequestError("dialogue is not supported: give one voice")
+    voice = request.voices[0] if request.voices else request.voice
+    if voice and not info.has_voice(voice):
+        raise RequestError(f"unknown voice {voice[:200]!r}: see /v1/voices", "unknown_voice")
+    return voice
+
+
+class _Transcript:
+    """The latest words that were sent. A word counts as heard once half of it has played."""
+
+    def __init__(self, max_characters: int) -> None:
+        self._words: deque[tuple[str, float]] = deque()
+        self._room = max_characters
+
+    def add(self, text: str, middle_s: float) -> None:
+        self._words.append((text, middle_s))
+        self._room -= len(text) + 1
+        while self._room < 0:
+            self._room += len(self._words.popleft()[0]) + 1
+
+    def until(self, seconds: float) -> str:
+        return " ".join(text for text, middle_s in self._words if text and middle_s <= seconds and seconds)

@@ -1,0 +1,172 @@
+"""The native websocket: many contexts on one connection."""
+
+import asyncio
+import logging
+from importlib.metadata import version
+
+from fastapi import APIRouter, WebSocket
+
+from ..voices.errors import RequestError
+from .native_context import Context, Message
+from .native_wire import (
+    WIRES,
+    Cancel,
+    ClientMessage,
+    Codes,
+    ContextId,
+    End,
+    Flush,
+    Open,
+    Text,
+    Tokens,
+    decode,
+    parse,
+)
+from .peer import Peer, accept
+from .routing import until_first
+
+logger = logging.getLogger(__name__)
+router = APIRouter()
+
+VERSION = version("voxtick")
+MAX_UNSENT_REPLIES = 256  # Past this, the client's messages wait until it reads.
+FINISHED_CONTEXTS_KEPT = 1024
+
+
+@router.websocket("/v1/stream")
+async def stream(socket: WebSocket) -> None:
+    await accept(socket, lambda peer: _Connection(peer).serve)
+
+
+class _Connection:
+    """All that is sent goes through one queue, so nothing of a context can overtake or follow its last word.
+
+    A context adds a message and then waits for the queue to empty, so contexts take turns.
+    """
+
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
+        self._dispatcher = dispatcher = peer.dispatcher
+        self._default_voice = dispatcher.ready_model().default_voice
+        if dispatcher.is_full:
+            raise RequestError("every slot is in use and the queue is full", "overloaded")
+        if (wire := peer.query.get("wire", "msgpack")) not in WIRES:
+            raise RequestError("bad query: wire must be json or msgpack")
+        self._encode = WIRES[wire]
+        self._outbox: asyncio.Queue[Message] = asyncio.Queue()
+        self._contexts: dict[ContextId, tuple[Context, asyncio.Task[None]]] = {}
+        self._failed: dict[ContextId, bool] = {}  # for each context that has lately finished
+
+    async def serve(self) -> None:
+        ready = {
+            "type": "ready",
+            "version": VERSION,
+            "model": self._dispatcher.model,
+            "voice": self._default_voice,
+        }
+        self._outbox.put_nowait(ready)
+        try:
+            await until_first(self._listen(), self._write())
+        except RequestError as error:
+            await self._peer.send(self._encode(_error(error)))
+            await self._peer.close(error)
+        finally:
+            for id in list(self._contexts):
+                self._remove(id)
+
+    async def _write(self) -> None:
+        while True:
+            await self._peer.send(self._encode(await self._outbox.get()))
+            self._outbox.task_done()
+
+    async def _listen(self) -> None:
+        while True:
+            if self._outbox.qsize() >= MAX_UNSENT_REPLIES:
+                await self._outbox.join()
+            frame = await self._peer.receive(self._is_idle)
+            id = None
+            try:
+                try:
+                    id, fields = decode(frame)
+                finally:
+                    self._peer.check_size(frame)
+                await self._obey(id, parse(fields))
+            except RequestError as error:
+                if id is None:
+                    self._outbox.put_nowait(_error(error))
+                else:
+                    self._fail(id, error)
+
+    def _is_idle(self) -> bool:
+        return all(context.channel.stream.idle for context, _ in self._contexts.values())
+
+    async def _obey(self, id: ContextId, message: ClientMessage) -> None:
+        if isinstance(message, Open):
+            self._open(id, message)
+        elif id in self._contexts:
+            context = self._contexts[id][0]
+            match message:
+                case Text():
+                    await context.channel.add_text(message.text)
+                case Tokens():
+                    context.channel.add_tokens(message.tokens, message.text)
+                case Codes():
+                    raise RequestError(
+                        f"the model {self._dispatcher.model!r} is not a codec, so it takes no codes"
+                    )
+                case Flush():
+                    context.channel.flush(confirm=True)
+                case End():
+                    context.channel.end()
+                case Cancel():
+                    self._finish(
+                        id, {"type": "done", "reason": "cancel", "heard": context.heard(message.played_s)}
+                    )
+        elif id not in self._failed:
+            raise RequestError("this context is not open: send open first")
+        elif not self._failed[id] and isinstance(message, Text | Tokens):
+            # Anything else may have crossed the context's last message on the wire, and is no mistake.
+            self._outbox.put_nowait(_error(RequestError(f"text came after context {id!r} was done")))
+
+    def _open(self, id: ContextId, request: Open) -> None:
+        if id in self._contexts:
+            raise RequestError("this context is open already")
+        if len(self._contexts) >= (limit := self._dispatcher.settings.max_contexts):
+            raise RequestError(f"a socket can have at most {limit} open contexts: end or cancel one", "limit")
+        context = Context(self._dispatcher, request)
+        self._contexts[id] = context, asyncio.create_task(self._speak(id, context))
+
+    async def _speak(self, id: ContextId, context: Context) -> None:
+        try:
+            async for message in context.messages():
+                self._outbox.put_nowait(message | {"context": id})
+                await self._outbox.join()
+        except RequestError as error:
+            self._fail(id, error)
+        except Exception:
+            logger.exception("a context failed")
+            self._fail(id, RequestError("the server could not make this context's audio", "engine_failed"))
+        else:
+            self._finish(id, {"type": "done", "reason": "end"})
+
+    def _fail(self, id: ContextId, error: RequestError) -> None:
+        logger.warning("ended a context: %r", str(error))
+        self._finish(id, _error(error))
+
+    def _finish(self, id: ContextId, last: Message) -> None:
+        self._remove(id)
+        self._outbox.put_nowait(last | {"context": id})
+        self._failed.pop(id, None)
+        self._failed[id] = last["type"] == "error"
+        if len(self._failed) > FINISHED_CONTEXTS_KEPT:
+            del self._failed[next(iter(self._failed))]
+
+    def _remove(self, id: ContextId) -> None:
+        if id in self._contexts:
+            context, speaking = self._contexts.pop(id)
+            context.close()
+            speaking.cancel()
+
+
+def _error(error: RequestError) -> Message:
+    return {"type": "error", "code": error.code, "message": str(error)}

@@ -1,0 +1,109 @@
+"""The messages of `/v1/stream`."""
+
+import base64
+import json
+from typing import Annotated, Any, Literal
+
+import msgpack
+from pydantic import BaseModel, Field, StrictInt, TypeAdapter, ValidationError
+
+from ..engine.config import explain
+from ..engine.slots import Sampling
+from ..voices.errors import RequestError
+from .conversion import Encoding
+from .text.pronunciations import Respellings
+
+MAX_CONTEXT_CHARACTERS = 256
+ContextId = str | int
+Speed = Annotated[float, Field(ge=0.5, le=2)]
+
+
+class Open(Sampling):
+    """An unknown field is an error, so that a misspelt setting cannot go unnoticed."""
+
+    type: Literal["open"] = "open"
+    model: str | None = None
+    voice: str | None = None
+    voices: list[str] = Field(default=[], min_length=1, max_length=2)
+    encoding: Encoding = "pcm_s16le"
+    sample_rate: int = Field(default=24_000, ge=8000, le=48_000)
+    language: str | None = None
+    pronunciations: Respellings | None = None
+    speed: Speed = 1.0
+
+    def sampling(self) -> Sampling:
+        return Sampling(**self.model_dump(include=set(Sampling.model_fields)))
+
+
+class Text(BaseModel):
+    type: Literal["text"]
+    text: str
+
+
+class Tokens(BaseModel):
+    type: Literal["tokens"]
+    tokens: tuple[Annotated[StrictInt, Field(ge=0, lt=2**31)], ...] = Field(fail_fast=True)
+    text: str = ""
+
+
+class Codes(BaseModel):
+    type: Literal["codes"]
+
+
+class Flush(BaseModel):
+    type: Literal["flush"]
+
+
+class End(BaseModel):
+    type: Literal["end"]
+
+
+class Cancel(BaseModel):
+    type: Literal["cancel"]
+    played_s: float | None = Field(default=None, ge=0)
+
+
+ClientMessage = Open | Text | Tokens | Codes | Flush | End | Cancel
+_CLIENT_MESSAGE: TypeAdapter[ClientMessage] = TypeAdapter(
+    Annotated[ClientMessage, Field(discriminator="type")]
+)
+
+
+def decode(frame: str | bytes) -> tuple[ContextId, dict[str, Any]]:
+    """The context comes apart from the other fields, so that a fault in them ends only that context."""
+    try:
+        fields = json.loads(frame) if isinstance(frame, str) else msgpack.unpackb(frame)
+    except (ValueError, RecursionError, msgpack.UnpackException):
+        fields = None
+    if not isinstance(fields, dict):
+        raise RequestError(
+            "bad message: a text frame must be a JSON object, and a binary frame a msgpack map"
+        )
+    context = fields.pop("context", None)
+    is_name = isinstance(context, str) and len(context) <= MAX_CONTEXT_CHARACTERS
+    if not (is_name or (type(context) is int and abs(context) < 2**63)):
+        raise RequestError(
+            f"bad message: context must be an integer, or at most {MAX_CONTEXT_CHARACTERS} characters"
+        )
+    assert isinstance(context, ContextId)
+    return context, fields
+
+
+def parse(fields: dict[str, Any]) -> ClientMessage:
+    try:
+        return _CLIENT_MESSAGE.validate_python(
+            {key: value for key, value in fields.items() if value is not None}
+        )
+    except ValidationError as error:
+        raise RequestError(f"bad message: {explain(error)}") from None
+
+
+def to_msgpack(message: dict[str, Any]) -> bytes:
+    return msgpack.Packer(unicode_errors="replace").pack(message)
+
+
+def to_json(message: dict[str, Any]) -> str:
+    return json.dumps(message, separators=(",", ":"), default=lambda data: base64.b64encode(data).decode())
+
+
+WIRES = {"msgpack": to_msgpack, "json": to_json}

@@ -1,0 +1,93 @@
+"""Applies rules that may span several pieces, holding a piece only while a later one could change it."""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple, Protocol
+
+CONTEXT_CHARACTERS = 64  # that a rule may look back over
+MAX_HELD_PIECES = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    written: str
+    speech: str
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    parts: list[tuple[int, str]]  # Each is said as part of the piece at that position.
+
+
+class Rules(Protocol):
+    def scan(self, text: str, start: int) -> tuple[list[Edit], int]:
+        """The edits from `start` on, and the position from which more text could change them.
+
+        The text ends with a space, after a whole piece.
+        """
+        ...
+
+
+class Rewriter:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._context = " " * CONTEXT_CHARACTERS
+        self.held: list[Draft] = []
+
+    def feed(self, drafts: list[Draft], final: bool) -> list[Draft]:
+        done: list[Draft] = []
+        for draft in drafts:  # One at a time, so that the result cannot depend on how they were grouped.
+            self.held.append(draft)
+            # Markup and emoji part what is on either side of them.
+            done += self._release(final=not draft.speech or len(self.held) >= MAX_HELD_PIECES)
+        return done + self._release(final=True) if final and self.held else done
+
+    def _release(self, final: bool) -> list[Draft]:
+        spaced = [f"{draft.speech} " if draft.speech else "" for draft in self.held]
+        text = self._context + "".join(spaced)
+        starts = list(accumulate(map(len, spaced), initial=len(self._context)))
+        edits, undecided = self._rules.scan(text, starts[0])
+
+        count = len(self.held) if final else bisect_right(starts, undecided) - 1
+        for edit in reversed(edits):
+            if edit.start < starts[count] < edit.end:
+                count = bisect_right(starts, edit.start) - 1
+
+        speech = _apply([edit for edit in edits if edit.start < starts[count]], text, starts[: count + 1])
+        done = [Draft(draft.written, words) for draft, words in zip(self.held, speech, strict=False)]
+        self._context = text[: starts[count]][-CONTEXT_CHARACTERS:]
+        del self.held[:count]
+        return done
+
+
+def _apply(edits: list[Edit], text: str, starts: list[int]) -> list[str]:
+    """The edited text of each piece. `starts` ends with the end of the last."""
+    speech = [""] * (len(starts) - 1)
+    owner, position = 0, starts[0]
+
+    def copy(end: int) -> None:
+        nonlocal owner
+        # What is left of a piece after an edit, such as a comma, stays with the edit's last words.
+        start = position
+        for index in range(bisect_left(starts, position), bisect_left(starts, end)):
+            speech[owner] += text[start : starts[index]]
+            owner, start = index, starts[index]
+        speech[owner] += text[start:end]
+
+    for edit in edits:
+        copy(edit.start)
+        for index, (at, words) in enumerate(edit.parts):
+            owner = bisect_right(starts, at) - 1
+            speech[owner] += f" {words}" if index or _joins(speech[owner][-1:]) else words
+        speech[owner] += " " * _joins(text[edit.end])
+        position = edit.end
+    if speech:
+        copy(starts[-1])
+    return [" ".join(words.split()) for words in speech]
+
+
+def _joins(character: str) -> bool:
+    """Whether words put next to this character need a space."""
+    return character.isalnum() or character in ("/", "%")

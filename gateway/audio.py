@@ -2,6 +2,7 @@
 
 import io
 import struct
+import weakref
 
 import av
 import numpy as np
@@ -86,6 +87,7 @@ class OggOpusEncoder:
         self._writer = AudioWriter(
             self._output, "ogg", "libopus", rate, {"page_duration": "1", "flush_packets": "1"}
         )
+        self._close = weakref.finalize(self, self._writer.close)  # FFmpeg leaks a muxer that is not closed.
 
     def header(self) -> bytes:
         return self._output.drain()
@@ -95,7 +97,7 @@ class OggOpusEncoder:
         return self._output.drain()
 
     def finish(self) -> bytes:
-        self._writer.close()
+        self._close()
         return self._output.drain()
 
 

@@ -141,6 +141,14 @@ def test_a_thousand_random_opens_cancels_stalls_and_drops_leak_nothing(server):
     processes = [server.process.pid, server.status()["workers"][0]["pid"]]
     processes = list(map(psutil.Process, processes))
     expected = server.speak("The same as ever.", seed=1).data
+    with server.native() as socket:  # Piper keeps the most memory that it has needed at once.
+        for id in range(4):
+            socket.start(
+                "This sentence is far longer than anything that the clients below will say. " * 2, id
+            )
+            socket.send("end", id)
+        for id in range(4):
+            socket.until("done", id)
     before, after = churn(300), churn(1000)
     print("resident MB of the gateway and the worker:", before, after)
     assert after == pytest.approx(before, abs=8)

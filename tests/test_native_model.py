@@ -69,7 +69,7 @@ def test_every_sampling_setting_reaches_the_model(server):
         {"top_p": 0.1},
         {"repetition_penalty": 5},
         {"cfg": 1},
-        {"padding_bonus": 50},
+        {"padding_bonus": -50},
     ]
     with server.native() as socket:
         usual, *others = (socket.speak("One two", **{"seed": 1} | change).pcm for change in [{}, *changes])

@@ -138,7 +138,7 @@ def test_word_times_are_within_100_ms_of_the_onsets_after_pauses_and_flushes(soc
     pcm = decode(reply.data) if "encoding" in settings else reply.pcm
     loud = np.flatnonzero(np.abs(pcm) > 0.02) / 24_000
     onsets = loud[np.diff(loud, prepend=-1) > 0.4 / settings.get("speed", 1)]
-    assert [word["start_s"] for word in reply.of_type("word")] == pytest.approx(onsets, abs=0.1)
+    assert [word["start_s"] for word in reply.of_type("word")] == pytest.approx(onsets.tolist(), abs=0.1)
 
 
 @pytest.mark.parametrize("speed", [1, 1.5])

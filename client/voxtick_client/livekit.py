@@ -86,6 +86,7 @@ class _Stream(tts.SynthesizeStream):
         self._client, self._options = client, options
 
     async def _run(self, output_emitter: tts.AudioEmitter) -> None:
+        self._has_text = False
         output_emitter.initialize(
             request_id=utils.shortuuid(),
             sample_rate=self._tts.sample_rate,
@@ -96,7 +97,7 @@ class _Stream(tts.SynthesizeStream):
         )
         try:
             async with await self._client.open(**self._options) as context:
-                feeding = asyncio.create_task(self._feed(context))
+                feeding = asyncio.create_task(self._feed(context, output_emitter))
                 try:
                     await self._relay(context, output_emitter)
                 finally:
@@ -105,22 +106,22 @@ class _Stream(tts.SynthesizeStream):
             kind = APIConnectionError if error.code == "connection_failed" else APIError
             raise kind(f"voxtick: {error}", retryable=error.retryable) from error
 
-    async def _feed(self, context: AsyncContext) -> None:
+    async def _feed(self, context: AsyncContext, emitter: tts.AudioEmitter) -> None:
         with suppress(VoxtickError):  # The context's iterator raises it too.
             async for text in self._input_ch:
                 if isinstance(text, str):
-                    self._mark_started()
+                    if not self._has_text:
+                        self._has_text = True
+                        self._mark_started()
+                        emitter.start_segment(segment_id=utils.shortuuid())
                     await context.send(text)
                 else:
                     await context.flush()
             await context.end()
 
     async def _relay(self, context: AsyncContext, emitter: tts.AudioEmitter) -> None:
-        started = has_audio = False
+        has_audio = False
         async for event in context:
-            if not started and isinstance(event, Audio | Word):
-                started = True
-                emitter.start_segment(segment_id=utils.shortuuid())
             if isinstance(event, Audio):
                 has_audio = True
                 emitter.push(event.data)
@@ -128,9 +129,7 @@ class _Stream(tts.SynthesizeStream):
                 emitter.push_timed_transcript(TimedString(f"{event.text} ", event.start_s, event.stop_s))
             elif isinstance(event, Flushed) and has_audio:
                 emitter.flush()
-        if (
-            started and not has_audio
-        ):  # A reply of one emoji is no failure, but LiveKit would count it as one.
-            emitter.push(bytes(2 * (self._tts.sample_rate // 100)))
-        if started:
+        if self._has_text:
+            if not has_audio:  # A reply of one emoji is no failure, but LiveKit would count it as one.
+                emitter.push(bytes(2 * (self._tts.sample_rate // 100)))
             emitter.end_segment()

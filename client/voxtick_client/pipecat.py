@@ -1,6 +1,7 @@
 """voxtick as a Pipecat service."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import Any
@@ -118,9 +119,9 @@ class VoxtickTTSService(TTSService):
         context: AsyncContext | None = None
 
         async def keep_alive() -> None:
-            # Pipecat gives up on a quiet turn, but this one may be waiting for a slot or a connection.
+            # Pipecat gives up on a quiet turn, and drops its words. It may be waiting for text or a slot.
             while True:
-                if context is None or context.is_busy:
+                if context_id == self._turn_context_id or context is None or context.is_busy:
                     self._refresh_audio_context(context_id)
                 await asyncio.sleep(KEEPALIVE_SECONDS)
 
@@ -143,14 +144,18 @@ class VoxtickTTSService(TTSService):
                 context_id, TTSAudioRawFrame(data, self.sample_rate, 1, context_id=context_id)
             )
 
-        has_audio = False
+        # Pipecat times words from the turn's first audio, so the silence of a stall must be added.
+        runs_dry_at, stalled_s = None, 0.0
         async for event in context:
+            now = time.monotonic()
+            if runs_dry_at is not None and now > runs_dry_at:
+                stalled_s, runs_dry_at = stalled_s + now - runs_dry_at, now
             if isinstance(event, Audio):
-                has_audio = True
+                runs_dry_at = (runs_dry_at or now) + len(event.data) / (2 * self.sample_rate)
                 await play(event.data)
             elif isinstance(event, Word):
-                await self.add_word_timestamps([(event.text, event.start_s)], context_id)
-        if not has_audio:  # A reply of one emoji is no failure, but Pipecat would count it as one.
+                await self.add_word_timestamps([(event.text, event.start_s + stalled_s)], context_id)
+        if runs_dry_at is None:  # A reply of one emoji is no failure, but Pipecat would count it as one.
             await play(bytes(2 * (self.sample_rate // 100)))
 
     def _current_options(self) -> Options:

@@ -20,6 +20,7 @@ def open_graph(file: Path) -> tuple[onnxruntime.InferenceSession, list[str]]:
     options = onnxruntime.SessionOptions()
     # Several phrases run at once, and a spinning thread would take their time.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.enable_mem_pattern = False  # With a plan for each length of phrase, memory keeps growing.
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     return session, noise_inputs
 

@@ -19,6 +19,7 @@ from .graph import open_graph
 
 SENTENCE_GAP_SECONDS = 0.16
 CLAUSE_GAP_SECONDS = 0.04
+AUDIBLE_LEVEL = 0.015
 NOISE_VALUES = 65_521  # A prime, so that the vector's repeats do not line up across channels.
 # A run's memory and time grow faster than its length, and a few numbers make a long phrase.
 MAX_PHONEMES_PER_RUN = 300
@@ -91,7 +92,11 @@ class Speaker:
         # Each symbol is followed by a pad, and the first symbol is BOS.
         id_map = config.phoneme_id_map
         last_ids = np.cumsum([len(id_map[symbol]) + len(id_map[PAD]) for symbol in (BOS, *phonemes)]) - 1
-        return _resample(outputs[0].ravel(), config.sample_rate), ends[last_ids].tolist()
+        pcm, times = _resample(outputs[0].ravel(), config.sample_rate), ends[last_ids]
+        # The first sound often begins well before its phoneme, during BOS and its pad.
+        audible = np.flatnonzero(np.abs(pcm) > AUDIBLE_LEVEL)
+        times[0] = min([times[0], *audible[:1] / SAMPLE_RATE])
+        return pcm, times.tolist()
 
 
 def _runs(phonemes: list[str]) -> Iterator[list[str]]:

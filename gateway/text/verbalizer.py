@@ -165,7 +165,8 @@ class Verbalizer:
         reading = {"amount": amount, "scale": scale, "currency": ""}
         if low := match.groupdict().get("low"):
             reading = {"low": f"{language.number(low)} {language.words['to']}", **reading}
-        reading[max(reading, key=match.start)] += f" {rest}"  # The currency's name comes last.
+        if rest:
+            reading[max(reading, key=match.start)] += f" {rest}"  # The currency's name comes last.
         return reading
 
     def _measure(self, match: Match) -> Reading:

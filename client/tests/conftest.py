@@ -1,0 +1,55 @@
+import asyncio
+from contextlib import suppress
+
+import pytest
+from serving import running_server
+
+
+@pytest.fixture(scope="session")
+def running():
+    with running_server("--slots", 2, "--flush-after-word", 60) as server:
+        yield server
+
+
+@pytest.fixture
+def server(running):
+    yield running
+    running.wait_for(used=0)
+
+
+class Link:
+    """A TCP proxy to the server that can be cut."""
+
+    def __init__(self, port):
+        self.connections = 0
+        self.cut_after = []  # For each connection in turn, the bytes that reach the client.
+        self._port = port
+        self._writers = []
+
+    def cut(self):
+        while self._writers:
+            self._writers.pop().transport.abort()
+
+    async def serve(self, reader, writer):
+        self.connections += 1
+        from_server, to_server = await asyncio.open_connection("127.0.0.1", self._port)
+        self._writers += [writer, to_server]
+        allowed = self.cut_after.pop(0) if self.cut_after else 2**40
+        await asyncio.gather(self._copy(reader, to_server, 2**40), self._copy(from_server, writer, allowed))
+
+    async def _copy(self, reader, writer, allowed):
+        with suppress(OSError):
+            while allowed and (data := await reader.read(min(allowed, 2**16))):
+                writer.write(data)
+                await writer.drain()
+                allowed -= len(data)
+        writer.close()
+
+
+@pytest.fixture
+async def link(server):
+    link = Link(server.port)
+    async with await asyncio.start_server(link.serve, "127.0.0.1") as proxy:
+        link.url = f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        yield link
+        link.cut()

@@ -1,0 +1,144 @@
+"""The service in a real Pipecat pipeline."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+from pipecat.frames import frames as f
+from pipecat.pipeline.pipeline import Pipeline
+from pipecat.pipeline.worker import PipelineParams, PipelineWorker
+from pipecat.processors.frame_processor import FrameDirection
+from pipecat.services.settings import TTSSettings
+from pipecat.services.tts_service import TextAggregationMode
+from pipecat.tests.utils import QueuedFrameProcessor
+from pipecat.workers.runner import WorkerRunner
+from serving import KEY
+
+from voxtick_client.pipecat import VoxtickTTSService
+
+TEXT = "Your total is $4.75. Thank you for calling, and have a good day."
+
+
+class Call:
+    def __init__(self, service):
+        self.down, self.up = asyncio.Queue(), asyncio.Queue()
+        source = QueuedFrameProcessor(queue=self.up, queue_direction=FrameDirection.UPSTREAM)
+        sink = QueuedFrameProcessor(queue=self.down, queue_direction=FrameDirection.DOWNSTREAM)
+        params = PipelineParams(audio_out_sample_rate=16_000)
+        self.worker = PipelineWorker(Pipeline([source, service, sink]), params=params, enable_rtvi=False)
+
+    async def reply(self, text, end=True):
+        deltas = [f.LLMTextFrame(text[start : start + 4]) for start in range(0, len(text), 4)]
+        await self.worker.queue_frames(
+            [f.LLMFullResponseStartFrame(), *deltas, *[f.LLMFullResponseEndFrame()] * end]
+        )
+
+    async def until(self, kind):
+        frames = []
+        while not isinstance(frame := await self.down.get(), kind):
+            frames.append(frame)
+        return frames
+
+    def errors(self):
+        frames = [self.up.get_nowait() for _ in range(self.up.qsize())]
+        return [frame.error for frame in frames if isinstance(frame, f.ErrorFrame)]
+
+
+@asynccontextmanager
+async def calling(url, **options):
+    call, runner = Call(VoxtickTTSService(url, api_key=KEY, **options)), WorkerRunner(handle_sigint=False)
+    await runner.add_workers(call.worker)
+    running = asyncio.create_task(runner.run())
+    try:
+        yield call
+        await call.worker.queue_frame(f.EndFrame())
+        await running
+    finally:
+        if not running.done():
+            await call.worker.cancel()
+            await running
+    assert call.errors() == []
+
+
+def words(frames):
+    return [frame for frame in frames if isinstance(frame, f.TTSTextFrame)]
+
+
+def transcript(frames):
+    return " ".join(word.text for word in words(frames))
+
+
+def audio(frames):
+    return b"".join(frame.audio for frame in frames if isinstance(frame, f.TTSAudioRawFrame))
+
+
+@pytest.mark.parametrize("mode", TextAggregationMode)
+async def test_a_turn_gives_audio_at_the_pipelines_rate_and_timed_words(server, mode):
+    async with calling(server.url, language="en-US", options={"seed": 1}, text_aggregation_mode=mode) as call:
+        await call.reply(TEXT)
+        frames = await call.until(f.TTSStoppedFrame)
+    expected = await asyncio.to_thread(server.speak, TEXT, language="en", seed=1, sample_rate=16_000)
+    assert audio(frames) == expected.data
+    assert transcript(frames) == TEXT
+    starts = [word["start_s"] for word in expected.of_type("word")]
+    times = [(word.pts - words(frames)[0].pts) / 1e9 + starts[0] for word in words(frames)]
+    assert times[:4] == pytest.approx(
+        starts[:4], abs=0.002
+    )  # A slow machine can stall after the first phrase.
+
+
+async def test_an_interruption_frees_the_slot_and_the_next_turn_is_clean(server):
+    async with calling(server.url, options={"seed": 1}) as call:
+        await call.worker.queue_frame(f.TTSSpeakFrame(f"{TEXT} " * 200))
+        await call.until(f.TTSAudioRawFrame)
+        await call.worker.queue_frame(f.InterruptionFrame())
+        await call.until(f.InterruptionFrame)
+        await asyncio.to_thread(server.wait_for, used=0)
+        await call.reply("Yes, go on.")
+        frames = await call.until(f.TTSStoppedFrame)
+    assert transcript(frames) == "Yes, go on."
+    assert (
+        audio(frames)
+        == (await asyncio.to_thread(server.speak, "Yes, go on.", seed=1, sample_rate=16_000)).data
+    )
+
+
+async def test_a_turn_survives_a_lost_connection(link):
+    link.cut_after = [50_000]
+    async with calling(link.url) as call:
+        await call.reply(TEXT)
+        assert transcript(await call.until(f.TTSStoppedFrame)) == TEXT
+    assert link.connections == 2
+
+
+async def test_a_turn_that_stalls_for_longer_than_pipecat_waits_loses_nothing(server):
+    async with calling(server.url, stop_frame_timeout_s=1) as call:
+        await call.reply("Wait. ", end=False)
+        await call.until(f.TTSAudioRawFrame)
+        await asyncio.sleep(3)
+        await call.worker.queue_frames([f.LLMTextFrame("Here it is."), f.LLMFullResponseEndFrame()])
+        frames = await call.until(f.TTSStoppedFrame)
+    assert transcript(frames) == "Wait. Here it is."
+    assert words(frames)[1].pts - words(frames)[0].pts > 2.5e9
+
+
+async def test_hanging_up_frees_the_slot(server):
+    async with calling(server.url) as call:
+        await call.worker.queue_frame(f.TTSSpeakFrame(f"{TEXT} " * 200))
+        await call.until(f.TTSAudioRawFrame)
+        await call.worker.cancel()
+        await asyncio.to_thread(server.wait_for, used=0)
+
+
+async def test_replies_with_nothing_to_say_are_no_errors_but_a_bad_voice_is(server):
+    async with calling(server.url) as call:
+        for _ in range(4):
+            await call.worker.queue_frame(f.TTSSpeakFrame("🙂"))
+            await call.until(f.TTSStoppedFrame)
+        assert call.errors() == []
+        for voice in ("nobody", "en_US-ljspeech-medium"):
+            await call.worker.queue_frames(
+                [f.TTSUpdateSettingsFrame(delta=TTSSettings(voice=voice)), f.TTSSpeakFrame("Hi")]
+            )
+            assert bool(audio(await call.until(f.TTSStoppedFrame))) == (voice != "nobody")
+        assert "unknown voice 'nobody'" in call.errors()[0]

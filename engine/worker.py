@@ -15,6 +15,7 @@ import numpy as np
 
 from ..voices.errors import RequestError, SetupError, VoxtickError
 from .config import PIPER_MODEL
+from .garbage import settle
 from .messages import HEADER, Acknowledge, Close, Command, End, Hold, Load, Open, Push, Report, map_pcm, pack
 from .scheduler import Scheduler
 from .slots import Flag, SlotModel
@@ -158,6 +159,7 @@ def main(socket_descriptor: int, pcm_descriptor: int) -> None:
     except VoxtickError as error:
         send(SetupError(str(error)))
         return
+    settle()
     send(model.info)
     Worker(model, request.config.interleaved_text_only, map_pcm(pcm_descriptor, model.slots), send).run(inbox)
 

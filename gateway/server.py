@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import uvicorn
 
+from ..engine.garbage import settle
 from ..engine.messages import Load
 from ..voices.errors import SetupError
 from .app import create_app
@@ -78,6 +79,7 @@ async def serve(
         async def run_engine() -> None:
             try:
                 await dispatcher.load()
+                settle()
                 on_ready()
                 await dispatcher.run()
             finally:

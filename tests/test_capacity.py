@@ -149,7 +149,9 @@ def test_a_thousand_random_opens_cancels_stalls_and_drops_leak_nothing(server):
             socket.send("end", id)
         for id in range(4):
             socket.until("done", id)
-    before, after = churn(300), churn(1000)
-    print("resident MB of the gateway and the worker:", before, after)
-    assert after == pytest.approx(before, abs=8)
+    # Allocators settle in steps, whereas a leak grows in every round.
+    megabytes = [churn(300), churn(1000)]
+    while max(after - before for before, after in zip(*megabytes[-2:], strict=True)) > 2:
+        assert len(megabytes) < 8, megabytes
+        megabytes.append(churn(1000))
     assert server.speak("The same as ever.", seed=1).data == expected

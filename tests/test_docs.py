@@ -27,3 +27,8 @@ def test_the_engine_example(checkpoint):
 def test_the_websocket_example(piper_server):
     names = run_example("protocol.md", {"8080": str(piper_server.port), "?": f"?auth_id={KEY}&"})
     assert np.std(names["pcm"]) > 0.01
+
+
+def test_the_native_websocket_example(piper_server):
+    names = run_example("stream.md", {"8080": str(piper_server.port), "?": f"?api_key={KEY}&"})
+    assert len(names["audio"]) > 8000

@@ -7,6 +7,7 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import httpx
 import pytest
 from serving import running_server
 
@@ -57,5 +58,6 @@ def test_an_installed_copy_serves(origin, source, checkpoint, tmp_path):
     model = checkpoint if origin == "wheel" else "piper"
     with running_server("--model", model, command=[home / "bin" / "voxtick"]) as server:
         reply = server.say("It works.")
+        assert {httpx.get(f"{server.url}/{path}").status_code for path in ("", "playground/page.js")} == {200}
     assert reply.words == ["It", "works."]
     assert reply.pcm.std() > 0.01

@@ -11,6 +11,7 @@ from serving import running_server
 from voxtick.engine.config import KYUTAI_MODEL
 from voxtick.engine.piper.alignment import word_spans
 from voxtick.engine.piper.model import DEFAULT_VOICE, _download_voice
+from voxtick.engine.piper.speaker import Speaker, _mark_letters
 
 TEXTS = [
     "Thank you for calling. How can I help you today?",
@@ -129,3 +130,9 @@ def test_a_phrase_too_long_for_one_run_keeps_its_word_times(piper_server):
     durations = [word["stop_s"] - word["start_s"] for word in words]
     assert min(durations[1::2]) > 3 > 1 > max(durations[::2])
     assert words[-1]["stop_s"] == pytest.approx(len(reply.pcm) / 24_000, abs=0.4)
+
+
+def test_piper_says_the_letter_a_in_a_code():
+    speaker = Speaker(_download_voice(DEFAULT_VOICE))
+    for text, letters in (("A B one A two", 2), ("A dog", 0)):
+        assert "".join(speaker._phonemes(" ".join(_mark_letters(text.split())))).count("eɪ") == letters

@@ -168,3 +168,7 @@ def test_limits():
         with pytest.raises(RequestError) as error:
             read(deltas)
         assert error.value.code == "limit"
+
+
+def test_a_terminals_colours_are_not_spoken():
+    assert spoken(read(["\x1b[1;31mRed\x1b[0m alert"])) == "Red alert"

@@ -50,6 +50,7 @@ class Speaker:
 
     def speak(self, words: list[str], random: np.random.Generator, variation: float) -> Phrase:
         """`variation` scales the voice's own noise."""
+        words = _mark_letters(words)
         alone = [self._phonemes(word) for word in words]
         phonemes = self._phonemes(" ".join(words))
         if not any(phoneme.isalpha() for phoneme in phonemes):
@@ -97,6 +98,12 @@ class Speaker:
         audible = np.flatnonzero(np.abs(pcm) > AUDIBLE_LEVEL)
         times[0] = min([times[0], *audible[:1] / SAMPLE_RATE])
         return pcm, times.tolist()
+
+
+def _mark_letters(words: list[str]) -> list[str]:
+    """espeak reads a lone A as the article, as in a booking code, unless a hyphen follows."""
+    spelling = len(words) > 1 and len(words[1].rstrip(",.")) == 1 and words[1].isupper()
+    return ["A-" if word == "A" and (index or spelling) else word for index, word in enumerate(words)]
 
 
 def _runs(phonemes: list[str]) -> Iterator[list[str]]:

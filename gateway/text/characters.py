@@ -6,12 +6,13 @@ import unicodedata
 import regex
 
 _UNSPOKEN = regex.compile(
-    r"[\p{Cc}\p{Cf}\p{Co}\p{Cn}\p{Variation_Selector}\p{Emoji_Modifier}\u20e3\u3164\ufffc\ufffd]+"
+    r"\x1b\[[0-9;]*m"  # a terminal's colours
+    r"|[\p{Cc}\p{Cf}\p{Co}\p{Cn}\p{Variation_Selector}\p{Emoji_Modifier}\u20e3\u3164\ufffc\ufffd]"
 )
 # These stand between words, so they leave a space.
-_PICTURE = regex.compile(r"[[\p{Extended_Pictographic}\p{So}•‣⁃¶]--[°№℃℉]]+", regex.V1)
+_PICTURE = regex.compile(r"[[\p{Extended_Pictographic}\p{So}•‣⁃¶]--[°℃℉\u3380-\u33df]]+", regex.V1)
 # Styled and full-width letters, and ligatures. NFKC on everything would turn 10² into 102.
-_VARIANT = regex.compile(r"[[\p{L}\p{Nl}\uff01-\uff5e\uffe0-\uffe6№℃℉]--[\0-\xff]]+", regex.V1)
+_VARIANT = regex.compile(r"[[\p{L}\p{Nl}\uff01-\uff5e\uffe0-\uffe6℃℉\u3380-\u33df]--[\0-\xff]]+", regex.V1)
 _OTHER_DIGIT = regex.compile(r"[^\D0-9]")
 _ENTITY = regex.compile(r"&(?:[a-zA-Z]{2,8}|#[0-9]{2,6}|#x[0-9a-fA-F]{2,5});")
 _PLAIN_FORM = str.maketrans(
@@ -19,7 +20,7 @@ _PLAIN_FORM = str.maketrans(
         **dict.fromkeys("’‘‚ʼ´′", "'"),
         **dict.fromkeys("“”„«»‹›″", '"'),
         **dict.fromkeys("‐‑‒−", "-"),
-        **{"―": "—", "⁄": "/", "º": "°", "…": "...", "‼": "!", "⁉": "?", "。": ". ", "、": ", "},
+        **{"―": "—", "⁄": "/", "º": "°", "№": "No.", "…": "...", "‼": "!", "⁉": "?", "。": ". ", "、": ", "},
     }
 )
 _ADDRESS = regex.compile(r"@|://|\bwww\.")

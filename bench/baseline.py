@@ -8,17 +8,16 @@ import tempfile
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 from unittest import mock
 
 from moshi.models.tts import TTSModel
 
 from ..engine.config import Config
-from ..engine.dsm.checkpoint import locate
 from ..engine.dsm.device import choose_placement
-from ..engine.dsm.model import USUAL_DEFAULT_VOICES
+from ..engine.dsm.files import locate
+from ..engine.voice_setup import open_library
 from ..voices.errors import SetupError, first_line
-from ..voices.folder import choose_default, list_voices
 
 
 def start_baseline(script: Path, slots: int, config: Config) -> Any:
@@ -37,8 +36,9 @@ def _import(script: Path) -> ModuleType:
 
 def _start(module: ModuleType, slots: int, config: Config) -> Any:
     files = locate(config)
-    voices = list_voices(files.voices, files.voice_suffix)
-    voice = choose_default(voices, config.default_voice, USUAL_DEFAULT_VOICES)
+    if files.voices.kind != "embedding":
+        raise SetupError("the baseline runs only models that take a speaker embedding")
+    voice = open_library(config, files.voices, lambda voice: cast(Any, voice), may_be_empty=False).find(None)
     # It has no setting for the type, and would otherwise use bfloat16 even on a CPU.
     load = functools.partial(TTSModel.from_checkpoint_info, dtype=choose_placement(config).dtype)
     with (
@@ -47,7 +47,7 @@ def _start(module: ModuleType, slots: int, config: Config) -> Any:
         contextlib.redirect_stdout(None),
     ):
         # Only the voice in use, since it prepares each one that it finds on the device.
-        Path(folder, f"voice{files.voice_suffix}").symlink_to(voices[voice].resolve())
+        Path(folder, f"voice{files.voices.suffix}").symlink_to(voice.source.fetch(voice.path).resolve())
         settings = {
             "config_path": files.config,
             "moshi_weight": files.language_model,

@@ -18,6 +18,15 @@ SHAPES = {
 CODEC_SHAPES = {"tiny": (32, 2, 2, 40), "small": (128, 16, 8, 250)}  # dim, filters, layers, context
 
 
+# What sets apart a model that, like kyutai/tts-0.75b-en-public, takes its voice as an audio prefix.
+PREFIX_MODEL: dict[str, Any] = {
+    "cross_attention": False,
+    "conditioners": {},
+    "fuser": {"sum": [], "prepend": [], "cross": []},
+    "text_card_out": 5,
+}
+
+
 def model_config(size: str, distilled: bool) -> dict[str, Any]:
     conditioners: dict[str, Any] = {
         "speaker_wavs": {"type": "tensor", "tensor": {"dim": 512}},

@@ -20,6 +20,7 @@ from torch import Tensor
 
 from ..engine.dsm.feeder import BOS, NEW_WORD, PAD
 from ..voices.embedding import VOICE_FRAMES
+from ..voices.recording import Recording
 from .shapes import CODEC_SHAPES, MODEL_ID, model_config
 
 VOICES = ("default.wav", "team/alice.wav", "team/bob.wav", "équipe/zoé 2.wav")
@@ -42,10 +43,16 @@ def write_checkpoint(folder: Path, size: str, seed: int = 0, distilled: bool = T
         torch.manual_seed(seed)
         _save(_codec_weights(codec), folder / config["mimi_name"])
         _save(_language_weights(config), folder / config["moshi_name"])
-        for name in VOICES:
-            file = folder / "voices" / f"{name}.{MODEL_ID['sig']}@{MODEL_ID['epoch']}.safetensors"
+        for index, name in enumerate(VOICES):
+            file = folder / "voices" / name
             file.parent.mkdir(parents=True, exist_ok=True)
-            save_file({"speaker_wavs": 4 * torch.randn(1, 512, VOICE_FRAMES)}, file)
+            if speaker := config["conditioners"].get("speaker_wavs"):
+                embedding = 4 * torch.randn(1, speaker["tensor"]["dim"], VOICE_FRAMES)
+                save_file(
+                    {"speaker_wavs": embedding}, f"{file}.{MODEL_ID['sig']}@{MODEL_ID['epoch']}.safetensors"
+                )
+            else:
+                file.write_bytes(Recording(0.2 * torch.randn(26_000 + 31_000 * index).numpy()).to_file())
 
 
 def _save(state: dict[str, Tensor], file: Path) -> None:

@@ -15,7 +15,7 @@ from ..bench.shapes import SHAPES
 from ..bench.step import Job, in_fresh_process, make_checkpoint, measure
 from ..engine.config import PIPER_MODEL, parse_config
 from ..voices.errors import SetupError, VoxtickError
-from .options import Codebooks, Device, Dtype, Eager, Voices, default_device
+from .options import Codebooks, Device, Dtype, Eager, Voices, default_device, voice_folders
 
 app = typer.Typer(help="Measure the engine.", no_args_is_help=True)
 
@@ -66,7 +66,7 @@ def step(
         config = parse_config(
             {
                 "hf_repo": model or scratch,
-                "voice_folder": voices,
+                "voice_folder": voice_folders(voices),
                 "device": device,
                 "dtype": dtype,
                 "eager": eager,

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from ..voices.errors import VoxtickError
-from . import bench, say, serve
+from . import bench, say, serve, voices
 
 app = typer.Typer(
     help="Streams speech to many live voice agents from one GPU.",
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(say.say)
+app.add_typer(voices.app, name="voices")
 app.add_typer(bench.app, name="bench")
 
 

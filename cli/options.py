@@ -1,9 +1,11 @@
 """Options that several commands share, and the choice of model and device."""
 
 import ctypes
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import typer
 
@@ -22,7 +24,16 @@ Model = Annotated[
     str | None,
     option("model", f"A Hub id, a folder or 'piper'. Default: {KYUTAI_MODEL} with a GPU, else piper."),
 ]
-Voices = Annotated[str | None, option("voices", "A folder of voices, or hf-snapshot://OWNER/REPO.")]
+Voices = Annotated[
+    list[str] | None,
+    # Not through `option`, which would cut the variable at each space.
+    typer.Option(
+        "--voices", help="A folder of voices, or hf-snapshot://OWNER/REPO. Repeatable. Also VOXTICK_VOICES."
+    ),
+]
+VoiceEncoder = Annotated[
+    Path | None, option("voice-encoder", "Kyutai's *_mimi_voice.safetensors, to make embeddings from audio.")
+]
 Device = Annotated[str | None, option("device", "cpu, cuda or cuda:N. Default: cuda if there is a GPU.")]
 Dtype = Annotated[str | None, option("dtype", "Default: bfloat16 on a GPU, float32 on a CPU.")]
 Codebooks = Annotated[
@@ -33,6 +44,19 @@ Language = Annotated[str | None, option("language", "en or fr, to spell out numb
 PronunciationsFile = Annotated[
     Path | None, option("pronunciations", "A TOML or JSON file of words and their respellings.")
 ]
+
+
+def voice_folders(given: list[str] | None) -> list[str]:
+    return given or os.environ.get("VOXTICK_VOICES", "").split(",")
+
+
+def server_url(url: str, scheme: str, route: str) -> str:
+    """Takes the server's address with or without a scheme and a route."""
+    parts = urlsplit(url if "://" in url else f"ws://{url}")
+    root = parts.path.rstrip("/").removesuffix("/v1/stream").removesuffix("/api/tts_streaming")
+    return parts._replace(
+        scheme=scheme + "s" * (parts.scheme in ("https", "wss")), path=root + route
+    ).geturl()
 
 
 def has_gpu() -> bool:

@@ -20,7 +20,7 @@ from ..gateway.native_wire import Open
 from ..gateway.settings import Settings
 from ..gateway.text.front_end import FrontEnd, Piece, language_of
 from ..voices.errors import VoxtickError
-from .options import Device, Language, Model, PronunciationsFile, Voices, choose_model, option
+from .options import Device, Language, Model, PronunciationsFile, Voices, choose_model, option, voice_folders
 from .speech import speak_locally, speak_remotely
 from .text_files import read_pronunciations, read_text
 
@@ -85,7 +85,12 @@ def say(
         events = speak_remotely(url, api_key, request, text)
     else:
         model, device = choose_model(model, device)
-        engine = {"hf_repo": model, "voice_folder": voices, "default_voice": voice, "device": device}
+        engine = {
+            "hf_repo": model,
+            "voice_folder": voice_folders(voices),
+            "default_voice": voice,
+            "device": device,
+        }
         events = speak_locally(parse_config(engine), request, text)
     seconds = asyncio.run(_write(events, words, output))
     typer.echo(f"Wrote {seconds:.1f} s to {output}", err=True)

@@ -21,9 +21,11 @@ from .options import (
     Language,
     Model,
     PronunciationsFile,
+    VoiceEncoder,
     Voices,
     choose_model,
     option,
+    voice_folders,
 )
 from .text_files import read_pronunciations
 
@@ -36,6 +38,10 @@ def serve(
     model: Model = None,
     voices: Voices = None,
     default_voice: Annotated[str | None, option("default-voice", "For clients that name none.")] = None,
+    voice_encoder: VoiceEncoder = None,
+    prefetch_voices: Annotated[
+        bool, option("prefetch-voices", "Download Hub voices before serving.")
+    ] = False,
     slots: Annotated[
         int | None,
         option(
@@ -55,6 +61,9 @@ def serve(
     port: Annotated[int, option("port", "0 picks a free one.", min=0, max=65535)] = 8080,
     api_key: Annotated[
         list[str] | None, option("api-key", "A key that clients must send. Repeatable.")
+    ] = None,
+    admin_key: Annotated[
+        list[str] | None, option("admin-key", "A key that may change voices. Repeatable.")
     ] = None,
     no_auth: Annotated[bool, option("no-auth", "Serve other machines without a key.")] = False,
     honor_cfg_alpha: Annotated[bool, option("honor-cfg-alpha", "Let clients set guidance.")] = False,
@@ -78,6 +87,9 @@ def serve(
     max_message_bytes: Annotated[
         int, option("max-message-bytes", "The size of a message or a body.", min=256)
     ] = Settings.max_message_bytes,
+    max_upload_bytes: Annotated[
+        int, option("max-upload-bytes", "The size of an uploaded voice.", min=1)
+    ] = Settings.max_upload_bytes,
     max_word: Annotated[int, option("max-word", "Characters without a space.", min=1)] = Settings.max_word,
     max_queued_text: Annotated[
         int, option("max-queued-text", "Characters that a stream has yet to speak.", min=1)
@@ -114,8 +126,10 @@ def serve(
     config = parse_config(
         {
             "hf_repo": model,
-            "voice_folder": voices,
+            "voice_folder": voice_folders(voices),
             "default_voice": default_voice,
+            "voice_encoder": voice_encoder,
+            "prefetch_voices": prefetch_voices,
             "device": device,
             "dtype": dtype,
             "n_q": n_q,
@@ -126,11 +140,11 @@ def serve(
         }
     )
     request = Load(slots or (GPU_SLOTS if device.startswith("cuda") else CPU_SLOTS), config)
-    if api_key and not all(api_key):
-        raise SetupError("--api-key is empty: check the variable that it comes from")
+    if not all([*(api_key or ()), *(admin_key or ())]):
+        raise SetupError("a key is empty: check the variable that it comes from")
     language_of(language)  # An unknown one should stop the start, not each stream.
     given: dict[str, Any] = {field.name: context.params.get(field.name) for field in fields(Settings)}
-    given["api_keys"] = tuple(api_key or ())
+    given["api_keys"], given["admin_keys"] = tuple(api_key or ()), tuple(admin_key or ())
     given["pronunciations"] = Pronunciations(read_pronunciations(pronunciations)) if pronunciations else None
     settings = Settings(**given)
     with server.listen(host, port) as listener:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import closing
-from urllib.parse import urlsplit
 
 import msgpack
 import websockets
@@ -16,8 +15,7 @@ from ..gateway.native_context import Context, Message
 from ..gateway.native_wire import Open, to_msgpack
 from ..gateway.settings import Settings
 from ..voices.errors import VoxtickError, first_line
-
-ROUTE, MOSHI_ROUTE = "/v1/stream", "/api/tts_streaming"
+from .options import server_url
 
 
 async def speak_locally(config: Config, request: Open, text: str) -> AsyncGenerator[Message, None]:
@@ -41,7 +39,9 @@ async def speak_remotely(
 ) -> AsyncGenerator[Message, None]:
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     try:
-        async with websockets.connect(_socket_url(url), additional_headers=headers) as socket:
+        async with websockets.connect(
+            server_url(url, "ws", "/v1/stream"), additional_headers=headers
+        ) as socket:
             opening = request.model_dump(exclude_defaults=True) | {"type": "open"}
             for message in (opening, {"type": "text", "text": text}, {"type": "end"}):
                 await socket.send(to_msgpack(message | {"context": 0}))
@@ -59,10 +59,3 @@ async def speak_remotely(
         raise VoxtickError(
             f"cannot speak through {url} ({first_line(error)}): is a server running there?"
         ) from None
-
-
-def _socket_url(url: str) -> str:
-    """Takes the server's address with or without a scheme and a route."""
-    parts = urlsplit(url if "://" in url else f"ws://{url}")
-    path = parts.path.rstrip("/").removesuffix(ROUTE).removesuffix(MOSHI_ROUTE) + ROUTE
-    return parts._replace(scheme=parts.scheme.replace("http", "ws"), path=path).geturl()

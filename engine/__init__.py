@@ -17,6 +17,8 @@ def init(batch_size: int, config: Mapping[str, Any]) -> "Service":
     """Load and warm Kyutai's model with `batch_size` slots. Raises `SetupError` if that cannot be done."""
     from .dsm.model import DsmModel
     from .service import Service
+    from .voice_setup import check_folders
 
     settings = parse_config(config)
-    return Service(DsmModel(batch_size, settings), settings.interleaved_text_only, settings.debug)
+    check_folders(settings)
+    return Service(DsmModel(batch_size, settings))

@@ -30,8 +30,10 @@ class Config(BaseModel):
     eager: bool = False  # no CUDA graphs
     n_q: int | None = Field(default=None, ge=1)
 
-    voice_folder: str | Path | None = None
+    voice_folder: str | Path | list[str | Path] | None = None
     default_voice: str | None = None
+    prefetch_voices: bool = False
+    voice_encoder: Path | None = None
 
     temp: Temperature = DEFAULT_TEMPERATURE
     cfg_coef: Guidance = 2.0

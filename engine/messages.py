@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..voices.errors import RequestError
+from ..voices.formats import Prepared, Raw
 from .config import Config
-from .slots import FRAME_SAMPLES, Entry, Sampling, Voice, WordTime
+from .slots import FRAME_SAMPLES, Entry, Sampling, Voices, WordTime
 
 HEADER = struct.Struct("!I")  # the length of the pickle that follows
 # PCM goes through this many banks of shared memory. The worker waits when the gateway has all of them.
@@ -29,7 +30,7 @@ class Open:
     """The gateway keeps count, so a slot is free."""
 
     stream: int
-    voice: Voice
+    voices: Voices
     sampling: Sampling
 
 
@@ -60,7 +61,21 @@ class Acknowledge:
     """The gateway is done with the oldest report's bank."""
 
 
-Command = Open | Push | End | Hold | Close | Acknowledge
+@dataclass(frozen=True)
+class Encode:
+    """The worker answers with `Encoded`, between its reports."""
+
+    job: int
+    voice: Raw
+
+
+@dataclass(frozen=True)
+class Encoded:
+    job: int
+    result: Prepared | RequestError
+
+
+Command = Open | Push | End | Hold | Close | Acknowledge | Encode
 
 
 @dataclass

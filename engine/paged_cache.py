@@ -74,6 +74,14 @@ class PagedCache:
         self._owned[slot] = []
         self._table[slot].fill_(ZERO_PAGE)
 
+    def save(self, slot: int) -> Tensor:
+        return self.pool[:, self._owned[slot]]
+
+    def restore(self, slot: int, pages: Tensor) -> None:
+        """Into a slot that has none."""
+        self.reserve(slot, pages.shape[1] // self._lanes * PAGE_STEPS)
+        self.pool[:, self._owned[slot]] = pages
+
     def window(self, rows: Tensor, positions: Tensor, pages: int) -> Window:
         """Where the steps at `positions` [B, T] go, and what they see among the first `pages` pages."""
         context = self._shape.context

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from .slots import FRAME_SECONDS, Entry, Flag, Phase, Sampling, SlotModel, Tick, Voice
+from .slots import FRAME_SECONDS, Entry, Flag, Phase, Sampling, SlotModel, Tick, Voices
 
 # A listener with this much audio in hand can sit out a tick.
 SLACK_SECONDS = 3 * FRAME_SECONDS
@@ -27,9 +27,9 @@ class Scheduler:
     def is_open(self, slot: int) -> bool:
         return slot in self._runs_dry_at
 
-    def open(self, slot: int, voice: Voice, sampling: Sampling) -> None:
+    def open(self, slot: int, voices: Voices, sampling: Sampling) -> None:
         self.free(slot)
-        self._model.open(slot, voice, sampling)
+        self._model.open(slot, voices, sampling)
         self._runs_dry_at[slot] = self._clock()
 
     def push(self, slot: int, entry: Entry) -> None:

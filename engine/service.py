@@ -2,31 +2,52 @@
 
 import logging
 import operator
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from ..voices.errors import RequestError
+from ..voices.errors import RequestError, first_line
+from ..voices.formats import Prepared
+from ..voices.sources import Snapshot
 from .config import explain
 from .dsm.feeder import PAD
 from .scheduler import Scheduler
-from .slots import Flag, Pause, Sampling, SlotModel, Voice, Word
+from .slots import Flag, Pause, Sampling, Word, cast
+from .voice_setup import open_library
+
+if TYPE_CHECKING:
+    from .dsm.model import DsmModel
 
 logger = logging.getLogger(__name__)
 
 RESET, END_OF_TEXT, FREE = -1, -2, -3
 
+Voice = str | list[str] | np.ndarray | None  # a name, two for a dialogue, an embedding, or the default
 Update = tuple[int, Sequence[int], Voice] | tuple[int, Sequence[int], Voice, Mapping[str, Any]]
 
 
+@dataclass
+class _Opening:
+    """A stream whose voice is being downloaded or encoded."""
+
+    voices: list[Future[Prepared]]
+    sampling: Sampling
+    words: list[tuple[int, ...]] = field(default_factory=list)
+
+
 class Service:
-    def __init__(self, model: SlotModel, interleave: int, debug: bool = False) -> None:
+    def __init__(self, model: "DsmModel") -> None:
         self.batch_size = model.slots
         self.errors: dict[int, str] = {}  # Why slots were ended in the last step.
-        self._scheduler = Scheduler(model, interleave)
-        self._debug = debug
+        self._scheduler = Scheduler(model, model.config.interleaved_text_only)
+        self._debug = model.config.debug
+        self._library = open_library(model.config, model.info.voices, model.encode, may_be_empty=False)
+        self._opening: dict[int, _Opening] = {}
 
     def step(
         self, updates: Iterable[Update], pcm_out: np.ndarray, flags_out: np.ndarray, code_out: np.ndarray
@@ -38,6 +59,9 @@ class Service:
         self.errors = {}
         for update in updates:
             self._update(update)
+        for slot in list(self._opening):
+            with self._guarding(slot):
+                self._open_if_ready(slot)
         tick = self._scheduler.tick()
         flags_out[:] = 0
         flags_out[list(tick.flags)] = list(tick.flags.values())
@@ -54,29 +78,71 @@ class Service:
         if not isinstance(slot, int | np.integer) or not 0 <= slot < self.batch_size:
             logger.warning("ignoring an update that names no slot from 0 to %d", self.batch_size - 1)
             return
-        slot = int(slot)
+        with self._guarding(int(slot)):
+            self._apply(int(slot), *_parse(update))
+
+    @contextmanager
+    def _guarding(self, slot: int) -> Iterator[None]:
         try:
-            self._apply(slot, *_parse(update))
+            yield
         except RequestError as error:
             logger.warning("ending slot %d: %s", slot, error)
-            self._scheduler.free(slot)
+            self._free(slot)
             self.errors[slot] = str(error)
 
     def _apply(self, slot: int, tokens: tuple[int, ...], voice: Voice, sampling: Sampling | None) -> None:
         if tokens[0] == RESET:
             self.errors.pop(slot, None)  # An earlier client's error must not end this one.
-            self._scheduler.open(slot, voice, sampling or Sampling())
+            self._free(slot)
+            self._open(slot, voice, sampling or Sampling())
             tokens = tokens[1:]
-        if not tokens or not self._scheduler.is_open(slot):
-            return  # Words of a stream that has ended may still be on their way.
         if tokens == (FREE,):
-            self._scheduler.free(slot)
-        elif tokens == (END_OF_TEXT,):
+            self._free(slot)
+        elif tokens and slot in self._opening:
+            self._opening[slot].words.append(tokens)
+        elif tokens and self._scheduler.is_open(slot):  # Words of a stream that has ended may still come.
+            self._push(slot, tokens)
+
+    def _open(self, slot: int, voice: Voice, sampling: Sampling) -> None:
+        library = self._library
+        if isinstance(voice, np.ndarray):
+            self._scheduler.open(slot, (library.format.inline(voice),), sampling)
+            return
+        entries = list(
+            map(library.find, voice if isinstance(voice, list) else [library.or_default(voice)[0]])
+        )
+        self._opening[slot] = opening = _Opening(list(map(library.request, entries)), sampling)
+        # A local embedding takes a millisecond, and the host expects its stream to start in this step.
+        if all(
+            entry.path.endswith(".safetensors") and not isinstance(entry.source, Snapshot)
+            for entry in entries
+        ):
+            wait(opening.voices)
+        self._open_if_ready(slot)
+
+    def _open_if_ready(self, slot: int) -> None:
+        if not all(voice.done() for voice in self._opening[slot].voices):
+            return
+        opening = self._opening.pop(slot)
+        try:
+            voices = [voice.result() for voice in opening.voices]
+        except RuntimeError as error:  # torch's, such as a lack of memory
+            raise RequestError(f"cannot prepare the voice: {first_line(error)}") from error
+        self._scheduler.open(slot, cast(voices), opening.sampling)
+        for tokens in opening.words:
+            self._push(slot, tokens)
+
+    def _push(self, slot: int, tokens: tuple[int, ...]) -> None:
+        if tokens == (END_OF_TEXT,):
             self._scheduler.end(slot)
         elif set(tokens) == {PAD}:
             self._scheduler.push(slot, Pause(len(tokens)))
         else:
-            self._scheduler.push(slot, Word(tokens=tokens, add_bos=False))
+            self._scheduler.push(slot, Word(tokens=tokens, speaker=None))
+
+    def _free(self, slot: int) -> None:
+        self._opening.pop(slot, None)
+        self._scheduler.free(slot)
 
 
 def _parse(update: Sequence[Any]) -> tuple[tuple[int, ...], Voice, Sampling | None]:
@@ -88,8 +154,9 @@ def _parse(update: Sequence[Any]) -> tuple[tuple[int, ...], Voice, Sampling | No
         raise RequestError("tokens must be a list of integers") from None
     if not tokens:
         raise RequestError("an update must have at least one token")
-    if not isinstance(update[2], Voice):
-        raise RequestError("a voice is a name, a numpy array or None")
+    is_pair = isinstance(update[2], list) and [type(name) for name in update[2]] == [str, str]
+    if not (is_pair or isinstance(update[2], str | np.ndarray | None)):
+        raise RequestError("a voice is a name, a list of two names, a numpy array or None")
     try:
         return tokens, update[2], Sampling.model_validate(update[3]) if len(update) == 4 else None
     except ValidationError as error:

@@ -1,6 +1,6 @@
 """The interface that every model offers: a fixed table of slots, advanced one tick at a time."""
 
-import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntFlag, auto
 from typing import Annotated, NamedTuple, Protocol
@@ -8,11 +8,8 @@ from typing import Annotated, NamedTuple, Protocol
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..voices.embedding import Embedding, check_embedding
 from ..voices.errors import RequestError
-from ..voices.folder import canonical_name
-
-logger = logging.getLogger(__name__)
+from ..voices.formats import Prepared, Raw, VoiceFormat
 
 SAMPLE_RATE = 24_000
 FRAME_SAMPLES = 1920
@@ -40,7 +37,7 @@ class Phase(Enum):
 class Word:
     text: str = ""
     tokens: tuple[int, ...] | None = None  # in place of `text`
-    add_bos: bool = True  # to the slot's first word, unless it has one
+    speaker: int | None = 0  # A change is marked by a token before the word. With `None`, none is added.
 
 
 @dataclass(frozen=True)
@@ -49,10 +46,16 @@ class Pause:
 
 
 Entry = Word | Pause
-Voice = str | np.ndarray | None  # A name, an embedding, or the default.
+Voices = tuple[Prepared, ...]  # by speaker
+SPEAKER_TOKENS = (1, 2)  # The first is also BOS.
 Temperature = Annotated[float, Field(ge=0, le=10)]
 Guidance = Annotated[float, Field(ge=0, le=10)]
 PaddingBonus = Annotated[float, Field(ge=-100, le=100)]
+
+
+def cast(voices: Sequence[Prepared]) -> Voices:
+    """For voices that were asked for by name. As in moshi-server, a lone embedding fills both places."""
+    return (voices[0],) * 2 if len(voices) == 1 else tuple(voices)
 
 
 class Sampling(BaseModel):
@@ -91,25 +94,7 @@ class Tick:
 @dataclass(frozen=True)
 class ModelInfo:
     device: str
-    voices: frozenset[str]
-    default_voice: str
-    voice_channels: int | None  # None if the model takes no embeddings.
-
-    def has_voice(self, name: str) -> bool:
-        return canonical_name(name) in self.voices
-
-    def voice_named(self, name: str | None) -> str:
-        """moshi-server's clients count on the default voice for a name that is unknown."""
-        if name and self.has_voice(name):
-            return canonical_name(name)
-        if name:
-            logger.warning("unknown voice %.200r: using %r", name, self.default_voice)
-        return self.default_voice
-
-    def inline_voice(self, array: np.ndarray) -> Embedding:
-        if self.voice_channels is None:
-            raise RequestError("this model takes voices by name, not as embeddings")
-        return check_embedding(array, self.voice_channels)
+    voices: VoiceFormat
 
 
 class SlotModel(Protocol):
@@ -118,7 +103,11 @@ class SlotModel(Protocol):
     slots: int
     info: ModelInfo
 
-    def open(self, slot: int, voice: Voice, sampling: Sampling) -> None: ...
+    def encode(self, voice: Raw) -> Prepared:
+        """Prepare a voice. It may take seconds, so it is called from another thread than the rest."""
+        ...
+
+    def open(self, slot: int, voices: Voices, sampling: Sampling) -> None: ...
 
     def push(self, slot: int, entry: Entry) -> None: ...
 

@@ -8,15 +8,31 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..voices.errors import RequestError, SetupError, VoxtickError
+from ..voices.errors import RequestError, SetupError, VoxtickError, first_line
 from .config import PIPER_MODEL
 from .garbage import settle
-from .messages import HEADER, Acknowledge, Close, Command, End, Hold, Load, Open, Push, Report, map_pcm, pack
+from .messages import (
+    HEADER,
+    Acknowledge,
+    Close,
+    Command,
+    Encode,
+    Encoded,
+    End,
+    Hold,
+    Load,
+    Open,
+    Push,
+    Report,
+    map_pcm,
+    pack,
+)
 from .scheduler import Scheduler
 from .slots import Flag, SlotModel
 
@@ -33,9 +49,11 @@ class _Stream:
 
 class Worker:
     def __init__(
-        self, model: SlotModel, interleave: int, pcm: np.ndarray, send: Callable[[Report], None]
+        self, model: SlotModel, interleave: int, pcm: np.ndarray, send: Callable[[Report | Encoded], None]
     ) -> None:
         self._scheduler = Scheduler(model, interleave)
+        self._model = model
+        self._encoder = ThreadPoolExecutor(1, "encoder")
         self._pcm = pcm
         self._send = send
         self._free_slots = list(reversed(range(model.slots)))
@@ -66,6 +84,9 @@ class Worker:
         if isinstance(command, Acknowledge):
             self._unacknowledged -= 1
             return
+        if isinstance(command, Encode):
+            self._encoder.submit(self._encode, command)
+            return
         if isinstance(command, Open):
             stream = _Stream(command.stream, self._free_slots.pop())
             self._by_id[stream.id] = self._by_slot[stream.slot] = stream
@@ -73,8 +94,8 @@ class Worker:
             return  # It has ended, and the gateway does not know yet.
         try:
             match command:
-                case Open(_, voice, sampling):
-                    self._scheduler.open(stream.slot, voice, sampling)
+                case Open(_, voices, sampling):
+                    self._scheduler.open(stream.slot, voices, sampling)
                 case Push(_, entries):
                     stream.entries += len(entries)
                     for entry in entries:
@@ -88,6 +109,15 @@ class Worker:
         except RequestError as error:
             self._report.failed[stream.id] = error
             self._remove(stream)
+
+    def _encode(self, command: Encode) -> None:
+        try:
+            result = self._model.encode(command.voice)
+        except RequestError as error:
+            result = error
+        except Exception as error:  # such as a lack of memory, which must not stop the streams
+            result = RequestError(f"cannot prepare the voice: {first_line(error)}", "engine_failed")
+        self._send(Encoded(command.job, result))
 
     def _remove(self, stream: _Stream) -> None:
         self._scheduler.free(stream.slot)
@@ -146,10 +176,12 @@ def main(socket_descriptor: int, pcm_descriptor: int) -> None:
     gateway = socket.socket(fileno=socket_descriptor)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_read, args=(gateway.makefile("rb"), inbox), daemon=True).start()
+    sending = threading.Lock()
 
     def send(message: object) -> None:
         try:
-            gateway.sendall(pack(message))
+            with sending:
+                gateway.sendall(pack(message))
         except OSError:
             os._exit(0)
 

@@ -8,16 +8,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from ..voices.errors import RequestError
-from . import moshi_http, moshi_socket, native_socket, playground
+from . import moshi_http, moshi_socket, native_socket, playground, voice_routes
 from .dispatcher import Dispatcher
-from .routing import check_key, error_response, refusal
+from .routing import error_response, refusal
 
 
 def create_app(dispatcher: Dispatcher) -> FastAPI:
     app = FastAPI(title="voxtick", version=version("voxtick"), openapi_url=None)
     app.state.dispatcher = dispatcher
-    app.state.sockets = 0
-    for routes in (native_socket, moshi_socket, moshi_http, playground):
+    app.state.sockets = app.state.uploads = 0
+    for routes in (native_socket, moshi_socket, moshi_http, voice_routes, playground):
         app.include_router(routes.router)
 
     @app.exception_handler(RequestError)
@@ -34,7 +34,7 @@ def create_app(dispatcher: Dispatcher) -> FastAPI:
 
     @app.get("/readyz")
     async def readyz() -> dict[str, bool]:
-        dispatcher.ready_model()
+        dispatcher.library()
         return {"ready": True}
 
     @app.get("/v1/status")
@@ -47,15 +47,6 @@ def create_app(dispatcher: Dispatcher) -> FastAPI:
             "workers": [
                 {"model": dispatcher.model, "device": engine.request.config.device, "pid": engine.pid}
             ],
-        }
-
-    @app.get("/v1/voices")
-    async def voices(request: Request) -> dict[str, Any]:
-        check_key(request)
-        info = dispatcher.ready_model()
-        return {
-            "voices": [{"name": name, "default": name == info.default_voice} for name in sorted(info.voices)],
-            "rejected": [],
         }
 
     return app

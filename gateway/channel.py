@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
-from ..engine.slots import FRAME_SECONDS
+from ..engine.slots import FRAME_SECONDS, Voices
 from ..voices.errors import RequestError
 from .events import Audio, Event
 from .stream import Stream
@@ -39,6 +39,11 @@ class Channel:
 
     def flush(self, confirm: bool) -> None:
         self.stream.flush(confirm)
+        self._announce()
+
+    def offer_voices(self, voices: Voices) -> None:
+        """An inline voice that came first stands."""
+        self.stream.voices = self.stream.voices or voices
         self._announce()
 
     def fail(self, error: RequestError) -> None:

@@ -2,14 +2,18 @@
 
 import asyncio
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from ..engine.messages import Close
-from ..engine.slots import Flag, ModelInfo, Sampling
-from ..voices.errors import RequestError
+from ..engine.slots import Flag, Sampling, cast
+from ..engine.voice_setup import open_library
+from ..voices.errors import RequestError, first_line
+from ..voices.formats import Prepared
+from ..voices.library import Library
 from .channel import Channel
 from .engine_process import EngineProcess, EngineStopped
 from .settings import Settings
@@ -32,7 +36,7 @@ class Dispatcher:
         self.slots = engine.request.slots
         self.model = str(engine.request.config.hf_repo)
         self.settings = settings
-        self._info: ModelInfo | None = None
+        self._library: Library | None = None
         self._ids = itertools.count()
         self._channels: dict[int, Channel] = {}
         self._admissions: dict[int, Admission] = {}
@@ -43,10 +47,11 @@ class Dispatcher:
         self._flush_timers: dict[int, asyncio.TimerHandle] = {}
         self._texts_at_timer: dict[int, int] = {}
 
-    def ready_model(self) -> ModelInfo:
-        if self._info is None:
+    def library(self) -> Library:
+        """Raises unless the model is ready."""
+        if self._library is None:
             raise RequestError("the model is not ready", "overloaded")
-        return self._info
+        return self._library
 
     @property
     def used(self) -> int:
@@ -61,7 +66,16 @@ class Dispatcher:
         return self.used >= self.slots and self.queued >= self.settings.max_queue
 
     async def load(self) -> None:
-        self._info = await self.engine.loaded()
+        engine = self.engine
+        voices = (await engine.loaded()).voices
+        listening = asyncio.create_task(engine.next_report())  # for the default voice to be prepared
+        try:
+            self._library = await asyncio.to_thread(
+                open_library, engine.request.config, voices, engine.encode, True
+            )
+        finally:
+            listening.cancel()
+            await asyncio.gather(listening, return_exceptions=True)
 
     async def run(self) -> None:
         """Runs until the engine stops, then fails every stream and raises `EngineStopped`."""
@@ -69,28 +83,32 @@ class Dispatcher:
             while True:
                 await self._deliver_tick()
         except EngineStopped as error:
-            self._info = None
+            self._library = None
             for channel in self._channels.values():
                 channel.fail(RequestError(str(error), "engine_failed"))
             raise
 
     @contextmanager
     def open(
-        self, voice: str | None, sampling: Sampling, text: TextOptions, admission: Admission
+        self, voices: Sequence[str | None], sampling: Sampling, text: TextOptions, admission: Admission
     ) -> Iterator[Channel]:
-        info = self.ready_model()
+        library = self.library()
+        entries = list(map(library.find, voices))
         if admission.reserve and self.used >= self.slots:
             raise RequestError("no free channels", "overloaded")
         id = next(self._ids)
-        channel = Channel(Stream(id, info.voice_named(voice), sampling, text, self.settings), self._update)
+        channel = Channel(Stream(id, sampling, text, self.settings), self._update)
         self._channels[id], self._admissions[id] = channel, admission
         if admission.reserve:
             self._reserved[id] = asyncio.get_running_loop().call_later(
                 self.settings.reserve_for, self._release, id
             )
+        casting = _cast_when_ready(channel, list(map(library.request, entries)))
         try:
             yield channel
         finally:
+            if casting:
+                casting.cancel()
             channel.closed = True
             del self._channels[id], self._admissions[id]
             self._stop_flush_timer(id)
@@ -171,10 +189,31 @@ class Dispatcher:
         if id in self._running:
             self._running.remove(id)
             self.engine.send(Close(id))  # before the slot's next `Open`
-        while self._waiting and self.used < self.slots and self._info is not None:
+        while self._waiting and self.used < self.slots and self._library is not None:
             first = next(iter(self._waiting))
             _cancel(self._waiting, first)
             self._begin(self._channels[first].stream)
+
+
+def _cast_when_ready(channel: Channel, voices: list[Future[Prepared]]) -> asyncio.Task[None] | None:
+    async def wait() -> None:
+        try:
+            # Shielded, because other streams may be waiting for the same voices.
+            prepared = await asyncio.shield(asyncio.gather(*map(asyncio.wrap_future, voices)))
+        except Exception as error:
+            known = isinstance(error, RequestError)
+            channel.fail(
+                error
+                if known
+                else RequestError(f"cannot prepare the voice: {first_line(error)}", "engine_failed")
+            )
+        else:
+            channel.offer_voices(cast(prepared))
+
+    if all(voice.done() and not voice.exception() for voice in voices):
+        channel.offer_voices(cast([voice.result() for voice in voices]))
+        return None
+    return asyncio.create_task(wait())
 
 
 def _flush_stalled(channel: Channel) -> None:

@@ -1,21 +1,37 @@
 """Starts the worker process and talks to it."""
 
 import asyncio
+import itertools
 import os
 import pickle
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import AsyncIterator
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from typing import IO, Any
 
 import numpy as np
 
-from ..engine.messages import HEADER, Acknowledge, Command, Load, Report, map_pcm, pack, pcm_bytes
+from ..engine.messages import (
+    HEADER,
+    Acknowledge,
+    Command,
+    Encode,
+    Encoded,
+    Load,
+    Report,
+    map_pcm,
+    pack,
+    pcm_bytes,
+)
 from ..engine.slots import ModelInfo
-from ..voices.errors import VoxtickError
+from ..engine.voice_setup import check_folders
+from ..voices.errors import RequestError, VoxtickError
+from ..voices.formats import Prepared, Raw
 
 
 class EngineStopped(VoxtickError):
@@ -37,6 +53,10 @@ class EngineProcess:
         self._reader, self._writer = reader, writer
         self._pcm = pcm
         self._outbox: list[Command] = []
+        self._loop = asyncio.get_running_loop()
+        self._job_ids = itertools.count()
+        self._jobs: dict[int, Future[Encoded]] | None = {}  # until the engine stops
+        self._jobs_lock = threading.Lock()
 
     async def loaded(self) -> ModelInfo:
         answer = await self._receive()
@@ -50,6 +70,23 @@ class EngineProcess:
             asyncio.get_running_loop().call_soon(self._flush)
         self._outbox += commands
 
+    def encode(self, voice: Raw) -> Prepared:
+        """Blocks, so it is for other threads. The answer comes by way of `next_report`."""
+        with self._jobs_lock:
+            if self._jobs is None:
+                raise RequestError("the engine has stopped", "engine_failed")
+            answer = self._jobs[job := next(self._job_ids)] = Future[Encoded]()
+            self._loop.call_soon_threadsafe(self.send, Encode(job, voice))
+        if isinstance(result := answer.result().result, RequestError):
+            raise result
+        return result
+
+    def abandon_jobs(self) -> None:
+        with self._jobs_lock:
+            jobs, self._jobs = self._jobs or {}, None
+        for answer in jobs.values():
+            answer.set_exception(RequestError("the engine has stopped", "engine_failed"))
+
     def _flush(self) -> None:
         if not self._writer.is_closing():
             self._writer.write(pack(self._outbox))
@@ -57,7 +94,9 @@ class EngineProcess:
 
     async def next_report(self) -> tuple[Report, list[np.ndarray]]:
         """A tick's report and its frames. Raises `EngineStopped` if the worker has died."""
-        report: Report = await self._receive()
+        while isinstance(report := await self._receive(), Encoded):
+            if self._jobs:
+                self._jobs.pop(report.job).set_result(report)
         # One copy per frame, so that a slow listener does not keep its neighbours' audio alive.
         frames = [frame.copy() for frame in self._pcm[report.bank, : len(report.voiced)]]
         self.send(Acknowledge())
@@ -68,6 +107,7 @@ class EngineProcess:
             (length,) = HEADER.unpack(await self._reader.readexactly(HEADER.size))
             return pickle.loads(await self._reader.readexactly(length))
         except (asyncio.IncompleteReadError, ConnectionError):
+            self.abandon_jobs()
             code = await self._process.wait()
             cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
             raise EngineStopped(f"the engine process {cause}") from None
@@ -75,6 +115,7 @@ class EngineProcess:
 
 @asynccontextmanager
 async def start_engine(request: Load) -> AsyncIterator[EngineProcess]:
+    check_folders(request.config)
     ours, theirs = socket.socketpair()
     with theirs, _anonymous_file() as shared:
         shared.truncate(pcm_bytes(request.slots))
@@ -87,10 +128,12 @@ async def start_engine(request: Load) -> AsyncIterator[EngineProcess]:
             start_new_session=True,  # Ctrl-C is for the gateway; the worker follows when the socket closes.
         )
     reader, writer = await asyncio.open_connection(sock=ours)
+    engine = EngineProcess(request, process, reader, writer, pcm)
     try:
         writer.write(pack(request))
-        yield EngineProcess(request, process, reader, writer, pcm)
+        yield engine
     finally:
+        engine.abandon_jobs()
         if process.returncode is None:
             process.kill()
         writer.close()

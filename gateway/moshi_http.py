@@ -17,7 +17,7 @@ from .audio import STREAMING_WAV_HEADER, to_s16le
 from .channel import Channel
 from .dispatcher import Admission
 from .events import Audio
-from .routing import check_key, counted, dispatcher_of, refusal, until_first
+from .routing import body_chunks, check_key, counted, dispatcher_of, refusal, until_first
 
 logger = logging.getLogger(__name__)
 router = APIRouter()
@@ -34,7 +34,7 @@ class SpeechRequest(BaseModel):
 @router.get("/api/build_info")
 async def build_info(request: Request) -> dict[str, str]:
     """Unmute's health check, so it fails unless the model is ready."""
-    dispatcher_of(request).ready_model()
+    dispatcher_of(request).library()
     return {"name": "voxtick", "version": version("voxtick"), "python_version": platform.python_version()}
 
 
@@ -49,11 +49,8 @@ async def modules_info(request: Request) -> list[dict[str, str]]:
 async def tts_streaming(request: Request) -> Response:
     """Takes JSON `{text, voice}` and streams a WAV file."""
     check_key(request)
-    body, limit = bytearray(), dispatcher_of(request).settings.max_message_bytes
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise RequestError(f"the body is larger than {limit} bytes", "limit")
+    limit = dispatcher_of(request).settings.max_message_bytes
+    body = b"".join([chunk async for chunk in body_chunks(request, limit)])
     try:
         return _WavResponse(request, SpeechRequest.model_validate_json(body.removeprefix(BOM_UTF8)))
     except ValidationError as error:
@@ -72,10 +69,11 @@ class _WavResponse(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
+            voice, _ = self._dispatcher.library().or_default(self._speech.voice)
             text = self._dispatcher.settings.moshi_text_options(self._speech.language)
             with (
                 counted(self._request),
-                self._dispatcher.open(self._speech.voice, Sampling(), text, ADMISSION) as channel,
+                self._dispatcher.open([voice], Sampling(), text, ADMISSION) as channel,
             ):
                 await channel.add_text(self._speech.text)
                 channel.end()

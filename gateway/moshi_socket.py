@@ -51,10 +51,9 @@ class _Connection:
     async def serve(self) -> None:
         peer = self._peer
         try:
-            with self._dispatcher.open(
-                self._query.voice, self._sampling, self._text_options, ADMISSION
-            ) as channel:
-                await peer.send(self._encoder.ready(self._voice_warning()))
+            voice, warning = self._dispatcher.library().or_default(self._query.voice)
+            with self._dispatcher.open([voice], self._sampling, self._text_options, ADMISSION) as channel:
+                await peer.send(self._encoder.ready(warning))
                 await peer.send(self._encoder.header())
                 await until_first(self._listen(channel), self._speak(channel))
             await peer.close()
@@ -62,12 +61,6 @@ class _Connection:
             logger.warning("ended a stream: %r", str(error))
             await peer.send(self._encoder.error(error))
             await peer.close(error)
-
-    def _voice_warning(self) -> str | None:
-        voice, info = self._query.voice, self._dispatcher.ready_model()
-        if voice and not info.has_voice(voice):
-            return f"unknown voice {voice[:200]!r}: using {info.default_voice!r}"
-        return None
 
     async def _listen(self, channel: Channel) -> None:
         while True:
@@ -77,8 +70,7 @@ class _Connection:
             if isinstance(message, Text):
                 await channel.add_text(f"{message.text} ")  # Clients send words with no spaces.
             elif isinstance(message, InlineVoice):
-                embedding = self._dispatcher.ready_model().inline_voice(message.array())
-                channel.stream.set_voice(embedding.values[None])
+                channel.stream.set_inline_voice(self._dispatcher.library().format.inline(message.array()))
             else:
                 channel.end()
 

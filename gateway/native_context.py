@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from ..engine.slots import Flag
@@ -19,14 +20,16 @@ Message = dict[str, Any]
 class Context:
     def __init__(self, dispatcher: Dispatcher, request: Open) -> None:
         settings = dispatcher.settings
-        voice = _choose_voice(dispatcher, request)
-        text = settings.text_options(request.language, request.pronunciations)
+        voices = _choose_voices(dispatcher, request)
+        text = replace(
+            settings.text_options(request.language, request.pronunciations), dialogue=len(voices) > 1
+        )
         admission = Admission(max_wait=settings.queue_timeout, max_ahead=settings.max_queue)
         self._converter = Converter(request.encoding, request.sample_rate, request.speed)
         self._transcript = _Transcript(settings.max_queued_text)
         self._sent_s = 0.0
         self._stack = ExitStack()
-        self.channel = self._stack.enter_context(dispatcher.open(voice, request.sampling(), text, admission))
+        self.channel = self._stack.enter_context(dispatcher.open(voices, request.sampling(), text, admission))
 
     def close(self) -> None:
         """Frees the slot at once."""
@@ -69,20 +72,16 @@ class Context:
         return self._converter.convert(*arguments)
 
 
-def _choose_voice(dispatcher: Dispatcher, request: Open) -> str | None:
-    info = dispatcher.ready_model()
+def _choose_voices(dispatcher: Dispatcher, request: Open) -> list[str | None]:
     if request.model not in (None, dispatcher.model):
         raise RequestError(
             f"unknown model {request.model!r:.200}: this server has {dispatcher.model!r}", "unknown_model"
         )
     if request.voice and request.voices:
         raise RequestError("give voice or voices, not both")
-    if len(request.voices) > 1:
-        raise RequestError("dialogue is not supported: give one voice")
-    voice = request.voices[0] if request.voices else request.voice
-    if voice and not info.has_voice(voice):
-        raise RequestError(f"unknown voice {voice[:200]!r}: see /v1/voices", "unknown_voice")
-    return voice
+    if len(request.voices) > 1 and dispatcher.library().format.kind == "prefix":
+        raise RequestError("this model speaks in one voice at a time")
+    return [*request.voices] or [request.voice]
 
 
 class _Transcript:

@@ -47,7 +47,7 @@ class _Connection:
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
         self._dispatcher = dispatcher = peer.dispatcher
-        self._default_voice = dispatcher.ready_model().default_voice
+        self._default_voice = dispatcher.library().default
         if dispatcher.is_full:
             raise RequestError("every slot is in use and the queue is full", "overloaded")
         if (wire := peer.query.get("wire", "msgpack")) not in WIRES:

@@ -2,12 +2,12 @@
 
 import asyncio
 import hmac
-from collections.abc import Coroutine, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
 
-from fastapi.requests import HTTPConnection
+from fastapi.requests import HTTPConnection, Request
 from fastapi.responses import JSONResponse
 
 from ..voices.errors import RequestError
@@ -16,6 +16,9 @@ from .dispatcher import Dispatcher
 STATUS_OF_CODE = {
     "bad_request": 400,
     "unauthorized": 401,
+    "forbidden": 403,
+    "unknown_voice": 404,
+    "conflict": 409,
     "limit": 413,
     "overloaded": 503,
     "engine_failed": 503,
@@ -27,7 +30,23 @@ def dispatcher_of(connection: HTTPConnection) -> Dispatcher:
 
 
 def check_key(connection: HTTPConnection) -> None:
-    keys = dispatcher_of(connection).settings.api_keys
+    settings = dispatcher_of(connection).settings
+    if settings.api_keys and not _offers(connection, settings.api_keys + settings.admin_keys):
+        raise RequestError("send a valid key, as a Bearer token or as api_key in the query", "unauthorized")
+
+
+def check_admin_key(connection: HTTPConnection) -> None:
+    settings = dispatcher_of(connection).settings
+    if not settings.admin_keys:
+        raise RequestError(
+            "this needs an admin key, and the server was started without --admin-key", "forbidden"
+        )
+    if not _offers(connection, settings.admin_keys):
+        is_user = _offers(connection, settings.api_keys)
+        raise RequestError("send the admin key as a Bearer token", "forbidden" if is_user else "unauthorized")
+
+
+def _offers(connection: HTTPConnection, keys: tuple[str, ...]) -> bool:
     scheme, _, credentials = connection.headers.get("authorization", "").partition(" ")
     # Starlette decodes headers as Latin-1 and the query as UTF-8.
     offered = (
@@ -36,8 +55,18 @@ def check_key(connection: HTTPConnection) -> None:
         connection.query_params.get("api_key", "").encode(),
         connection.query_params.get("auth_id", "").encode(),
     )
-    if keys and not any(hmac.compare_digest(key.encode(), attempt) for key in keys for attempt in offered):
-        raise RequestError("send a valid key, as a Bearer token or as api_key in the query", "unauthorized")
+    return any(hmac.compare_digest(key.encode(), attempt) for key in keys for attempt in offered)
+
+
+async def body_chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
+    patience, chunks, size = dispatcher_of(request).settings.send_timeout, request.stream(), 0
+    try:
+        while (chunk := await asyncio.wait_for(anext(chunks, None), patience)) is not None:
+            if (size := size + len(chunk)) > limit:
+                raise RequestError(f"the body is larger than {limit} bytes", "limit")
+            yield chunk
+    except TimeoutError:
+        raise RequestError(f"the body stopped coming for {patience:g} s") from None
 
 
 @contextmanager

@@ -14,6 +14,7 @@ class Settings:
     """Times are in seconds."""
 
     api_keys: tuple[str, ...] = ()
+    admin_keys: tuple[str, ...] = ()
     honor_cfg_alpha: bool = False
     language: str | None = None
     pronunciations: Pronunciations | None = None
@@ -25,6 +26,7 @@ class Settings:
     flush_after_word: float = 2.0
 
     max_message_bytes: int = 2 * 2**20  # A `Voice` message of doubles has 576 KB.
+    max_upload_bytes: int = 128 * 2**20  # ten minutes of stereo WAV
     max_word: int = 2000
     max_queued_text: int = 200_000  # about four hours of speech
     max_pause: float = 30.0

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine.messages import Command, End, Hold, Open, Push
-from ..engine.slots import FRAME_SECONDS, Entry, Flag, Pause, Sampling, Voice, Word, WordTime
+from ..engine.slots import FRAME_SECONDS, Entry, Flag, Pause, Sampling, Voices, Word, WordTime
+from ..voices.embedding import Embedding
 from ..voices.errors import RequestError
 from .audio import faded
 from .events import Audio, Event, Flushed, Spoken, Starved
@@ -42,13 +43,11 @@ class _Segment:
 
 
 class Stream:
-    def __init__(
-        self, id: int, voice: Voice, sampling: Sampling, text: TextOptions, settings: Settings
-    ) -> None:
+    def __init__(self, id: int, sampling: Sampling, text: TextOptions, settings: Settings) -> None:
         self.id = id
         self.error: RequestError | None = None
         self.texts_received = 0  # that were not blank
-        self._voice = voice
+        self.voices: Voices | None = None  # until they are prepared. Every segment has the same.
         self._sampling = sampling
         self._settings = settings
         self._front_end = FrontEnd(text)
@@ -65,10 +64,10 @@ class Stream:
 
     # From the client
 
-    def set_voice(self, voice: Voice) -> None:
+    def set_inline_voice(self, voice: Embedding) -> None:
         if self.texts_received:
             raise RequestError("a voice must come before the text")
-        self._voice = voice
+        self.voices = (voice,)
 
     def add_text(self, delta: str) -> None:
         if delta.strip():
@@ -129,7 +128,7 @@ class Stream:
 
     @property
     def wants_slot(self) -> bool:
-        return self._segment is None and bool(self._unsent) and self.error is None
+        return self._segment is None and bool(self._unsent and self.voices) and self.error is None
 
     @property
     def flush_delay(self) -> float | None:
@@ -144,8 +143,9 @@ class Stream:
         return settings.flush_after_sentence if self._front_end.ends_sentence else settings.flush_after_word
 
     def begin_segment(self) -> Open:
+        assert self.voices
         self._segment = _Segment(self._frames_made)
-        return Open(self.id, self._voice, self._sampling)
+        return Open(self.id, self.voices, self._sampling)
 
     def take_commands(self) -> list[Command]:
         segment = self._segment

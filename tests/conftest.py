@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 from serving import running_server
 
+from voxtick.bench.shapes import PREFIX_MODEL
 from voxtick.bench.synthetic import write_checkpoint
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -42,6 +43,12 @@ def checkpoint(make_checkpoint):
 @pytest.fixture(scope="session")
 def undistilled(make_checkpoint):
     return make_checkpoint(distilled=False)
+
+
+@pytest.fixture(scope="session")
+def cloning(make_checkpoint):
+    """Its voices are prefixes of 12, 28, 44 and 60 frames, so the longest wraps the ring on its own."""
+    return make_checkpoint(**PREFIX_MODEL)
 
 
 @pytest.fixture(scope="session")

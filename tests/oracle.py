@@ -2,13 +2,13 @@
 
 import numpy as np
 import torch
+from moshi.conditioners import ConditionAttributes
 from moshi.models.loaders import CheckpointInfo
 from moshi.models.tts import Entry, TTSModel
-from stepping import PAD, Heard
+from stepping import PAD, VOICES, Heard
 
 from voxtick.engine.config import Config
-from voxtick.engine.dsm.checkpoint import locate
-from voxtick.voices.folder import list_voices
+from voxtick.engine.dsm.files import locate
 
 
 class Oracle:
@@ -19,26 +19,35 @@ class Oracle:
         )
         settings.setdefault("n_q", info.lm_config["dep_q"])
         self.tts = TTSModel.from_checkpoint_info(info, dtype=dtype, temp=0, **settings)
-        self.voices = list_voices(files.voices, files.voice_suffix)
+        self.voices = {name: folder / "voices" / f"{name}{files.voices.suffix}" for name in VOICES}
         self._padding_between = padding_between
         self._distilled_cfg = cfg_coef if self.tts.valid_cfg_conditionings else None
         self.tts.cfg_coef = 1 if self._distilled_cfg else cfg_coef
 
     def attributes(self, voice, places=2):
-        attributes = self.tts.make_condition_attributes([self.voices[voice]] * places, self._distilled_cfg)
+        if not self.tts.multi_speaker:
+            return ConditionAttributes({}, {})
+        names = voice if isinstance(voice, list) else [voice] * places
+        attributes = self.tts.make_condition_attributes(
+            [self.voices[name] for name in names], self._distilled_cfg
+        )
         if self._distilled_cfg is None:
             del attributes.text["cfg"]
         return attributes
 
     def speak(self, utterances, places=2):
         scripts = [[self._entry(tokens) for tokens in utterance.entries] for utterance in utterances]
-        return self.generate(scripts, [self.attributes(utterance.voice, places) for utterance in utterances])
+        voices = [utterance.voice for utterance in utterances]
+        prefixes = (
+            None if self.tts.multi_speaker else [self.tts.get_prefix(self.voices[voice]) for voice in voices]
+        )
+        return self.generate(scripts, [self.attributes(voice, places) for voice in voices], prefixes)
 
     @torch.no_grad()
-    def generate(self, scripts, attributes):
+    def generate(self, scripts, attributes, prefixes=None):
         tts = self.tts
         tts.final_padding += 2  # moshi-server runs on for the acoustic delay, and `generate` does not.
-        result = tts.generate(scripts, attributes)
+        result = tts.generate(scripts, attributes, prefixes)
         tts.final_padding -= 2
         frames = result.frames[tts.delay_steps :]
         with tts.mimi.streaming(len(scripts)):
@@ -46,13 +55,14 @@ class Oracle:
         codes = torch.cat(frames, 2).mT
         codes = torch.nn.functional.pad(codes, (0, 33 - codes.shape[2]))
         lengths = [end + tts.final_padding for end in result.end_steps]
+        starts = [prefix.shape[1] for prefix in prefixes] if prefixes else [0] * len(scripts)
         return [
             Heard(
-                codes[row, :length].tolist(),
-                list(pcm[row, :length].numpy()),
-                result.all_consumption_times[row],
+                codes[row, start:length].tolist(),
+                list(pcm[row, start:length].numpy()),
+                [step - start for step in result.all_consumption_times[row]],
             )
-            for row, length in enumerate(lengths)
+            for row, (start, length) in enumerate(zip(starts, lengths, strict=True))
         ]
 
     def _entry(self, tokens):

@@ -115,6 +115,12 @@ class Server:
     def status(self):
         return httpx.get(f"{self.url}/v1/status").json()
 
+    def voices(self):
+        return httpx.get(f"{self.url}/v1/voices?api_key={KEY}").json()
+
+    def voice_names(self):
+        return [voice["name"] for voice in self.voices()["voices"]]
+
     def wait_for(self, used, queued=0):
         wait_until(lambda: ((status := self.status())["slots"]["used"], status["queued"]) == (used, queued))
 

@@ -39,10 +39,11 @@ def test_the_flags_are_pinned():
         return " ".join(name for parameter in command.params for name in parameter.opts)
 
     assert flags("serve") == (
-        "--model --voices --default-voice --slots --device --dtype --n-q --eager --temperature --cfg "
-        "--padding-bonus --host --port --api-key --no-auth --honor-cfg-alpha --language --pronunciations "
-        "--fade --max-lead --reserve-for --flush-after-sentence --flush-after-word --max-message-bytes "
-        "--max-word --max-queued-text --max-pause --max-contexts --max-sockets --max-queue --queue-timeout "
+        "--model --voices --default-voice --voice-encoder --prefetch-voices --slots --device --dtype --n-q "
+        "--eager --temperature --cfg --padding-bonus --host --port --api-key --admin-key --no-auth "
+        "--honor-cfg-alpha --language --pronunciations --fade --max-lead --reserve-for "
+        "--flush-after-sentence --flush-after-word --max-message-bytes --max-upload-bytes --max-word "
+        "--max-queued-text --max-pause --max-contexts --max-sockets --max-queue --queue-timeout "
         "--max-buffered --send-timeout --idle-timeout"
     )
     assert flags("say") == (
@@ -53,6 +54,9 @@ def test_the_flags_are_pinned():
         "--model --size --batch-sizes --frames --words --baseline --profile --json "
         "--voices --device --dtype --n-q --eager"
     )
+    assert flags("voices", "list") == "--url --api-key --model --voices --voice-encoder"
+    assert flags("voices", "add") == "file --name --url --admin-key --model --voices --voice-encoder"
+    assert flags("voices", "check") == "paths --model --voices --voice-encoder"
     assert flags("bench", "checkpoint") == "folder --size"
 
 

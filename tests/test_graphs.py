@@ -11,6 +11,7 @@ from stepping import speak, start, utterance
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from voxtick.bench.shapes import PREFIX_MODEL
 from voxtick.engine.config import Config
 from voxtick.engine.dsm import sampler
 from voxtick.engine.dsm.model import DsmModel
@@ -41,14 +42,19 @@ def mixed_utterances():
     ]
 
 
-@pytest.mark.parametrize("distilled", [True, False])
-def test_replayed_traces_equal_the_eager_tick(make_checkpoint, distilled):
-    folder = make_checkpoint(distilled=distilled, context=70)  # two sizes of cache window
+@pytest.mark.parametrize(
+    "kind", [{}, {"distilled": False}, PREFIX_MODEL], ids=["distilled", "doubled", "prefix"]
+)
+def test_replayed_traces_equal_the_eager_tick(make_checkpoint, kind):
+    folder = make_checkpoint(context=70, **kind)  # two sizes of cache window
+    texts = mixed_utterances()
+    if kind is not PREFIX_MODEL:
+        texts[1].voice = ["team/bob.wav", "default.wav"]
     model = DsmModel(4, Config(hf_repo=folder, device="cpu", n_q=3), capture=trace)
     assert model.uses_graphs
-    got = speak(Service(model, 2), mixed_utterances(), random.Random(0))
+    got = speak(Service(model), texts, random.Random(0))
     assert got[0].steps > 70
-    assert_same_speech(got, speak(start(folder, 4, n_q=3), mixed_utterances()))
+    assert_same_speech(got, speak(start(folder, 4, n_q=3), texts))
 
 
 def test_a_failed_capture_is_reported_and_the_engine_serves_without_graphs(checkpoint, caplog):
@@ -58,9 +64,7 @@ def test_a_failed_capture_is_reported_and_the_engine_serves_without_graphs(check
     model = DsmModel(2, Config(hf_repo=checkpoint, device="cpu", temp=0), capture=syncing)
     assert not model.uses_graphs
     assert "cannot record graphs" in caplog.text
-    assert_same_speech(
-        speak(Service(model, 2), [utterance(1, 3)]), Oracle(checkpoint).speak([utterance(1, 3)])
-    )
+    assert_same_speech(speak(Service(model), [utterance(1, 3)]), Oracle(checkpoint).speak([utterance(1, 3)]))
 
 
 def test_every_tensor_is_on_the_models_device(undistilled):
@@ -123,12 +127,12 @@ def test_cuda_graphs_give_moshis_codes(model, request):
     folder, texts = request.getfixturevalue(model), [utterance(*pair) for pair in enumerate([20, 3, 8, 5, 9])]
     engine = DsmModel(4, Config(hf_repo=folder, device="cuda", dtype="float32", temp=0))
     assert engine.uses_graphs
-    assert_same_speech(speak(Service(engine, 2), texts, random.Random(0)), Oracle(folder).speak(texts))
+    assert_same_speech(speak(Service(engine), texts, random.Random(0)), Oracle(folder).speak(texts))
 
 
 @pytest.mark.cuda
 def test_cuda_graphs_record_in_bfloat16(checkpoint):
     engine = DsmModel(4, Config(hf_repo=checkpoint, device="cuda"))
     assert engine.uses_graphs
-    for heard in speak(Service(engine, 2), mixed_utterances()):
+    for heard in speak(Service(engine), mixed_utterances()):
         assert 0.01 < torch.tensor(heard.pcm[-1]).std() < 1

@@ -113,7 +113,7 @@ def test_an_inline_voice_may_come_before_ready_is_read(server, oracle):
 
 def test_an_unknown_voice_is_the_default_with_a_warning(server, expected):
     reply = server.say(TEXT, voice="../no\nbody")
-    assert reply.messages[0]["warning"] == r"unknown voice '../no\nbody': using 'default.wav'"
+    assert reply.messages[0]["warning"].startswith(r"unknown voice '../no\nbody': using 'default.wav'")
     assert reply.messages[0]["warning"] in server.log
     assert_close(reply.pcm, expected)
 

@@ -69,10 +69,12 @@ def test_every_sampling_setting_reaches_the_model(server):
         {"top_p": 0.1},
         {"repetition_penalty": 5},
         {"cfg": 1},
-        {"padding_bonus": -50},
+        {"padding_bonus": 100},
     ]
     with server.native() as socket:
-        usual, *others = (socket.speak("One two", **{"seed": 1} | change).pcm for change in [{}, *changes])
+        usual, *others = (
+            socket.speak("a to in of it is", **{"seed": 1} | change).pcm for change in [{}, *changes]
+        )
     for change, pcm in zip(changes, others, strict=True):
         assert len(pcm) != len(usual) or np.abs(pcm - usual).max() > 0.01, change
 
@@ -83,3 +85,27 @@ def test_a_token_outside_the_vocabulary_ends_its_context(server):
         socket.send("tokens", tokens=[10**6])
         assert "vocabulary" in socket.until("error")[-1]["message"]
     server.wait_for(used=0)
+
+
+def test_dialogue_is_moshis_two_speaker_script_and_a_flush_keeps_the_speaker(server, oracle):
+    voices, turns = (
+        ["team/alice.wav", "team/bob.wav"],
+        [["Hi there.", "Hello you.", "Well?", "Yes"], ["", "and no"]],
+    )
+    scripts = [oracle.tts.prepare_script(lines, padding_between=1) for lines in turns]
+    expected = oracle.generate(scripts, [oracle.attributes(voices)] * 2)
+    with server.native() as socket, server.native() as neighbour:
+        neighbour.start("One voice, in the same ticks. " * 3)
+        socket.start(
+            list("[S1] Hi there.\n**[S2]:** Hello [s2] you.[S1]Well? [S2] Yes"),
+            voices=["team/alice", "team/bob"],
+            temperature=0,
+        )
+        socket.send("flush")
+        socket.send("text", text="and no")
+        socket.send("flush")
+        for theirs in expected:
+            pcm = socket.until("flushed").pcm
+            socket.contexts.clear()
+            np.testing.assert_allclose(pcm[120:-120], np.ravel(theirs.pcm)[120:-120], atol=1e-4)
+        assert socket.speak("[S2] Hi", "alone").spoken == "S2 Hi"

@@ -30,7 +30,7 @@ def model(checkpoint):
 
 @pytest.fixture
 def service(model):
-    return Service(model, 2)
+    return Service(model)
 
 
 def test_the_public_api_is_pinned(service):
@@ -52,7 +52,16 @@ def test_the_public_api_is_pinned(service):
             "dtype",
             "n_q",
         ),
-        *("voice_folder", "default_voice", "temp", "cfg_coef", "padding_bonus", "max_padding"),
+        *(
+            "voice_folder",
+            "default_voice",
+            "prefetch_voices",
+            "voice_encoder",
+            "temp",
+            "cfg_coef",
+            "padding_bonus",
+            "max_padding",
+        ),
         *(
             "initial_padding",
             "final_padding",
@@ -154,13 +163,15 @@ def test_voice_names(service, caplog):
     names = [
         "default.wav",
         None,
-        "nobody",
+        "team/bobo",
         "équipe/zoé 2.wav",
         unicodedata.normalize("NFD", "équipe/zoé 2.wav"),
     ]
     codes = [heard.codes for heard in speak(service, [utterance(0, 2, voice=name) for name in names])]
     assert codes[0] == codes[1] == codes[2] != codes[3] == codes[4]
-    assert caplog.messages == ["unknown voice 'nobody': using 'default.wav'"]
+    assert caplog.messages == [
+        "unknown voice 'team/bobo': using 'default.wav'. The nearest is 'team/bob.wav'"
+    ]
 
 
 def test_a_damaged_voice_file_ends_only_the_streams_that_ask_for_it(checkpoint, tmp_path):
@@ -202,7 +213,7 @@ def test_a_hub_checkpoint_and_snapshot_voices_load_from_the_hubs_cache(
         ({"device": "gpu"}, "unknown device"),
         ({"device": "ipu"}, "cannot use 'ipu'"),
         ({"device": "cuda:99"}, "finds no GPU"),
-        ({"default_voice": "nobody"}, "'nobody' is not among"),
+        ({"default_voice": "nobody"}, "default voice: unknown voice 'nobody'"),
         ({"voice_folder": "/no/such/folder"}, "does not exist"),
         ({"hf_repo": "./no/such/folder"}, "neither a folder"),
         ({"moshi_weight": "/no/such/file"}, "does not exist"),

@@ -1,17 +1,18 @@
 """Real speech from a running server, read by Whisper."""
 
-import shutil
+import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 from listening import decode, word_error_rate
-from serving import running_server
+from serving import running_server, wait_until
 
 from voxtick.engine.config import KYUTAI_MODEL
 from voxtick.engine.piper.alignment import word_spans
-from voxtick.engine.piper.model import DEFAULT_VOICE, _download_voice
 from voxtick.engine.piper.speaker import Speaker, _mark_letters
+from voxtick.engine.voice_setup import PIPER_VOICE, download_piper_voice
 
 TEXTS = [
     "Thank you for calling. How can I help you today?",
@@ -113,15 +114,30 @@ def test_piper_refuses_an_embedding_rather_than_use_another_voice(piper_server):
         assert "by name" in client.finish().messages[-1]["message"]
 
 
-def test_piper_voices_from_a_folder_of_which_one_is_damaged(tmp_path):
-    voice = _download_voice(DEFAULT_VOICE)
-    (tmp_path / "anna.onnx").symlink_to(voice)
-    (tmp_path / "broken.onnx").write_bytes(b"half a file")
-    for name in ("anna", "broken"):
-        shutil.copy(f"{voice}.json", tmp_path / f"{name}.onnx.json")
+def test_piper_voices_are_dropped_into_a_folder_and_speak_in_dialogue(tmp_path):
+    def rejected():
+        return {each["file"]: each["reason"] for each in server.voices()["rejected"]}
+
+    voice = download_piper_voice(PIPER_VOICE)
+    settings = json.loads(Path(f"{voice}.json").read_bytes())
+    settings["inference"]["length_scale"] = 2
     with running_server("--model", "piper", "--voices", tmp_path) as server:
-        assert "broken.onnx" in server.say("Hello.", voice="broken").messages[-1]["message"]
-        assert server.say("Hello.", voice="anna").pcm.std() > 0.01
+        (tmp_path / "half.onnx").write_bytes(voice.read_bytes()[:100_000])
+        (tmp_path / "slow.onnx").symlink_to(voice)
+        wait_until(lambda: "slow.onnx.json is missing" in rejected().get("slow.onnx", ""))
+        assert "incomplete" in rejected()["half.onnx"]
+        assert "half.onnx" in server.say("Hello.", voice="half").messages[-1]["message"]
+        (tmp_path / "slow.onnx.json").write_text(json.dumps(settings))
+        wait_until(lambda: "slow" in server.voice_names())
+        reply = server.speak(
+            "Wonderful [S2] wonderful [S1]wonderful", voices=[PIPER_VOICE, "slow"], temperature=0
+        )
+        first, mark, second, third = (word["stop_s"] - word["start_s"] for word in reply.of_type("word"))
+        assert (mark, first) == (0, pytest.approx(third, abs=0.01))
+        assert second > 1.3 * first
+        (tmp_path / "slow.onnx.json").write_text("{")
+        wait_until(lambda: "slow.onnx" in rejected())
+        assert server.speak("Still here.", voice="slow").pcm.std() > 0.01
 
 
 def test_a_phrase_too_long_for_one_run_keeps_its_word_times(piper_server):
@@ -133,6 +149,6 @@ def test_a_phrase_too_long_for_one_run_keeps_its_word_times(piper_server):
 
 
 def test_piper_says_the_letter_a_in_a_code():
-    speaker = Speaker(_download_voice(DEFAULT_VOICE))
+    speaker = Speaker(download_piper_voice(PIPER_VOICE))
     for text, letters in (("A B one A two", 2), ("A dog", 0)):
         assert "".join(speaker._phonemes(" ".join(_mark_letters(text.split())))).count("eɪ") == letters

@@ -22,7 +22,9 @@ FRAME = np.zeros(1920, np.float32)
 
 
 def new_stream(**settings):
-    return Stream(0, None, Sampling(), Settings(**settings).text_options(), Settings(**settings))
+    stream = Stream(0, Sampling(), Settings(**settings).text_options(), Settings(**settings))
+    stream.voices = ("any",)
+    return stream
 
 
 def take_events(stream):

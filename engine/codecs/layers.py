@@ -35,6 +35,13 @@ class SlotMemory:
         for buffer in self._buffers:
             buffer[slot].zero_()
 
+    def save(self, slot: int) -> list[Tensor]:
+        return [buffer[slot].clone() for buffer in self._buffers]
+
+    def restore(self, slot: int, saved: list[Tensor]) -> None:
+        for buffer, state in zip(self._buffers, saved, strict=True):
+            buffer[slot].copy_(state)
+
 
 class SlidingWindows:
     """Turns [B, T, C] into [B, T, taps, C], oldest tap first, reaching back into earlier calls."""

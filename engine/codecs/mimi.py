@@ -33,6 +33,13 @@ class MimiDecoder:
         self._memory.reset(slot)
         self.cache.release(slot)
 
+    def save(self, slot: int) -> list[Tensor]:
+        return [self.cache.save(slot), *self._memory.save(slot)]
+
+    def restore(self, slot: int, saved: list[Tensor]) -> None:
+        self.cache.restore(slot, saved[0])
+        self._memory.restore(slot, saved[1:])
+
     def reserve(self, slot: int, frames: int) -> int:
         """Make room for the slot's first `frames` frames, and return the `pages` that decoding needs."""
         return self.cache.reserve(slot, frames * self._steps_per_frame)

@@ -10,7 +10,7 @@ from ...voices.errors import RequestError, SetupError
 
 class Guidance:
     def __init__(self, lm: Any, default: float) -> None:
-        conditioners = lm.condition_provider.conditioners
+        conditioners = lm.condition_provider.conditioners if lm.condition_provider else {}
         levels = list(conditioners["cfg"].tokenizer.possible_values) if "cfg" in conditioners else []
         self._levels = [float(level) for level in levels]
         self.lanes = 1 if levels or default == 1 else 2
@@ -18,7 +18,7 @@ class Guidance:
         # A row per distilled level, or else the conditioned lane's row and the unconditioned lane's.
         choices = [{"control": "ok", "cfg": level} for level in levels] or [{"control": "ok"}, {}]
         self.table: Tensor = torch.zeros(len(choices), lm.dim)
-        for name in lm.fuser.fuse2cond["sum"]:
+        for name in lm.fuser.fuse2cond["sum"] if lm.fuser else ():
             prepared = conditioners[name].prepare([choice.get(name) for choice in choices])
             self.table += conditioners[name](prepared).condition[:, 0]
         try:

@@ -1,61 +1,81 @@
 """The host's half of a tick: Kyutai's model behind the slot interface."""
 
 import logging
+from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import lru_cache, partial
 
-import numpy as np
 import torch
+from cachetools import LRUCache
 
-from ...voices.embedding import Embedding, read_embedding
 from ...voices.errors import RequestError, SetupError, first_line
-from ...voices.folder import choose_default, list_voices
+from ...voices.formats import Prepared, Raw
+from ...voices.recording import Prefix, Recording
 from ..config import Config
 from ..graphs import Capture, CudaCapture, Stage
-from ..slots import FRAME_SECONDS, Entry, Flag, ModelInfo, Pause, Phase, Sampling, Tick, Voice, WordTime
+from ..slots import (
+    FRAME_SECONDS,
+    SPEAKER_TOKENS,
+    Entry,
+    Flag,
+    ModelInfo,
+    Pause,
+    Phase,
+    Sampling,
+    Tick,
+    Voices,
+    WordTime,
+)
 from . import checkpoint
 from .device import choose_placement, fitting
-from .feeder import BOS, Feeder, Move, Pacing
+from .feeder import NOTHING, Feeder, Move, Pacing
+from .files import expand, locate
 from .network import Network
+from .voice_encoder import EmbeddingEncoder, PrefixEncoder
 
 logger = logging.getLogger(__name__)
 
-USUAL_DEFAULT_VOICES = ("default.wav", "unmute-prod-website/default_voice.wav")
-VOICES_KEPT_IN_MEMORY = 256
+PREFIX_STATES_KEPT = 16  # on the device
 MAX_WORD_TOKENS = 1024
+NO_TEXT = Move(NOTHING, NOTHING, (), (), 0, 0)
 
 
 @dataclass
 class _Slot:
     feeder: Feeder
-    has_words: bool = False
+    prefix_key: Hashable
+    prefix_steps: int = 0
+    unprimed: int = 0  # steps of the prefix that have yet to run, before the feeder's first
+    speaker: int | None = None
+
+    @property
+    def step(self) -> int:
+        return self.prefix_steps - self.unprimed + self.feeder.step
 
 
 class DsmModel:
-    @torch.inference_mode()
     def __init__(self, slots: int, config: Config, capture: Capture | None = None) -> None:
         """`capture` records the stages as graphs. On a GPU it defaults to CUDA graphs."""
         if slots < 1:
             raise SetupError(f"the number of slots must be at least 1, not {slots}")
         place = choose_placement(config)
-        files = checkpoint.locate(config)
-        self._voice_files = list_voices(files.voices, files.voice_suffix)
-        default_voice = choose_default(self._voice_files, config.default_voice, USUAL_DEFAULT_VOICES)
+        files = locate(config)
         loaded = checkpoint.load(files)
         codebooks = config.n_q or loaded.lm.dep_q
         if codebooks > loaded.lm.dep_q:
             raise SetupError(f"n_q is {codebooks}, but this model has {loaded.lm.dep_q} codebooks")
-        with fitting(place, slots):
-            self.network = network = Network(loaded, config, codebooks, slots, place)
+        with fitting(place, slots), torch.inference_mode():
+            self.network = network = Network(loaded, config, files.voices.channels, codebooks, slots, place)
 
-        self.slots = slots
-        self.info = ModelInfo(
-            str(place.device), frozenset(self._voice_files), default_voice, network.voices.channels
-        )
-        self._read_voice = lru_cache(VOICES_KEPT_IN_MEMORY)(
-            partial(read_embedding, channels=network.voices.channels)
-        )
-        self._embedding(default_voice)  # A broken default should stop the start, not each stream.
+        self.slots, self.config = slots, config
+        self.info = ModelInfo(str(place.device), files.voices)
+        self._encoder: PrefixEncoder | EmbeddingEncoder | None = None
+        if files.voices.kind == "prefix":
+            self._encoder = PrefixEncoder(loaded.mimi, loaded.lm.dep_q, place.device)
+        elif config.voice_encoder:
+            self._encoder = EmbeddingEncoder(
+                expand(config.voice_encoder), files.voices.channels, files.mimi_config, place.device
+            )
+        self._prefix_states: LRUCache[Hashable, list[torch.Tensor]] = LRUCache(PREFIX_STATES_KEPT)
         self._tokenizer = loaded.tokenizer
         self._vocabulary: int = loaded.lm.text_card
         self._pacing = Pacing(
@@ -79,8 +99,10 @@ class DsmModel:
         with fitting(place, slots):
             self._warm_up(capture)
 
+    @torch.inference_mode()
     def _warm_up(self, capture: Capture | None) -> None:
-        self.uses_graphs = self.network.sampler.fixed_shapes = capture is not None
+        self.uses_graphs = capture is not None
+        self.network.fix_shapes(self.uses_graphs)
         try:
             for stage in (self._text, self._depth, self._codec):
                 stage.warm_up(capture)
@@ -90,17 +112,19 @@ class DsmModel:
             logger.warning("cannot record graphs (%s): serving without them, more slowly", first_line(error))
             self._warm_up(None)
 
-    @torch.inference_mode()
-    def open(self, slot: int, voice: Voice, sampling: Sampling) -> None:
-        # As in moshi-server, a voice file fills two speaker places and an inline voice one.
-        if isinstance(voice, np.ndarray):
-            self.network.assign(slot, self.info.inline_voice(voice), 1, sampling)
-        else:
-            self.network.assign(slot, self._embedding(voice), 2, sampling)
-        self._open[slot] = _Slot(Feeder(self._pacing))
+    def encode(self, voice: Raw) -> Prepared:
+        assert self._encoder and isinstance(voice, Recording)
+        return self._encoder(voice)
 
-    def _embedding(self, name: str | None) -> Embedding:
-        return self._read_voice(self._voice_files[self.info.voice_named(name)])
+    @torch.inference_mode()
+    def open(self, slot: int, voices: Voices, sampling: Sampling) -> None:
+        state = self._open[slot] = _Slot(Feeder(self._pacing), self.network.assign(slot, voices, sampling))
+        if isinstance(voices[0], Prefix):
+            state.prefix_steps = len(voices[0].codes)
+            if saved := self._prefix_states.get(state.prefix_key):
+                self.network.restore(slot, saved)
+            else:
+                state.unprimed = state.prefix_steps
 
     def push(self, slot: int, entry: Entry) -> None:
         state = self._open[slot]
@@ -108,15 +132,16 @@ class DsmModel:
             state.feeder.add_pause(entry.frames)
             return
         tokens = tuple(self._tokenizer.Encode(entry.text)) if entry.tokens is None else entry.tokens
-        if entry.add_bos and tokens and tokens[0] != BOS and not state.has_words:
-            tokens = (BOS, *tokens)
+        if tokens and entry.speaker not in (None, state.speaker) and not state.prefix_steps:
+            state.speaker = entry.speaker
+            mark = SPEAKER_TOKENS[entry.speaker or 0]
+            tokens = tokens if tokens[0] == mark else (mark, *tokens)
         if len(tokens) > MAX_WORD_TOKENS:
             raise RequestError(f"a word has {len(tokens)} tokens; the limit is {MAX_WORD_TOKENS}", "limit")
         for token in tokens:
             if not 0 <= token < self._vocabulary:
                 raise RequestError(f"token {token} is outside the vocabulary, 0 to {self._vocabulary - 1}")
         state.feeder.add_word(tokens)
-        state.has_words |= bool(tokens)
 
     def end(self, slot: int) -> None:
         self._open[slot].feeder.text_ended = True
@@ -128,16 +153,16 @@ class DsmModel:
 
     def phase(self, slot: int) -> Phase:
         feeder = self._open[slot].feeder
-        if not feeder.can_step:
+        if not (feeder.can_step or self._open[slot].unprimed):
             return Phase.NEEDS_WORDS
         return Phase.STARTING if feeder.step < self._first_frame_step else Phase.SPEAKING
 
     @torch.inference_mode()
     def tick(self, slots: list[int]) -> Tick:
         network = self.network
-        steps = {slot: self._open[slot].feeder.step for slot in slots}
-        moves = [self._open[slot].feeder.moves() for slot in slots]
-        voiced = self._launch(steps, moves)
+        states = {slot: self._open[slot] for slot in slots}
+        moves = [(NO_TEXT, NO_TEXT) if state.unprimed else state.feeder.moves() for state in states.values()]
+        voiced = self._launch(states, moves)
 
         tick = Tick(voiced=voiced)
         wants_word = network.wants_word[: len(slots)].tolist()  # The tick's first wait for the device.
@@ -145,28 +170,46 @@ class DsmModel:
             tick.pcm = network.pcm[: len(voiced)].cpu().numpy()
             tick.codes = network.codes[: len(voiced)].cpu().numpy()
         for slot, options, wanted in zip(slots, moves, wants_word, strict=True):
-            self._record(tick, slot, options[wanted])
+            if states[slot].unprimed:
+                self._prime(tick, slot)
+            else:
+                self._record(tick, slot, options[wanted])
         return tick
 
-    def _launch(self, steps: dict[int, int], moves: list[tuple[Move, Move]]) -> list[int]:
+    def _launch(self, states: dict[int, _Slot], moves: list[tuple[Move, Move]]) -> list[int]:
         """Queue each stage for the slots that need it, and return those that get a frame."""
         network, first_frame = self.network, self._first_frame_step
         text = torch.tensor(
             [(wait.main, wait.second, advance.main, advance.second) for wait, advance in moves]
         )
         network.text_moves[: len(moves)].copy_(text.view(-1, 2, 2), non_blocking=True)
-        self._text.run(
-            list(steps), max(network.cache.reserve(slot, step + 1) for slot, step in steps.items())
-        )
+        pages = max(network.cache.reserve(slot, state.step + 1) for slot, state in states.items())
+        self._text.run(list(states), pages)
 
-        due = {slot: self._codebooks_due[min(step, first_frame)] for slot, step in steps.items()}
-        if sounding := [slot for slot in steps if due[slot]]:
+        due = {
+            slot: self._codebooks_due[min(state.feeder.step, first_frame)] for slot, state in states.items()
+        }
+        if sounding := [slot for slot, state in states.items() if due[slot] and not state.unprimed]:
             self._depth.run(sounding, max(due.values()))
 
-        if voiced := [slot for slot, step in steps.items() if step >= first_frame]:
-            pages = max(network.codec.reserve(slot, steps[slot] + 1 - first_frame) for slot in voiced)
-            self._codec.run(voiced, pages)
+        # The frames that each slot will have decoded. A prefix's come last, and are not given out.
+        frames = {
+            slot: state.step + 1 - first_frame
+            for slot, state in states.items()
+            if state.feeder.step >= first_frame
+        }
+        voiced = list(frames)
+        frames |= {slot: state.step + 1 for slot, state in states.items() if state.unprimed}
+        if frames:
+            self._codec.run(list(frames), max(network.codec.reserve(*each) for each in frames.items()))
         return voiced
+
+    def _prime(self, tick: Tick, slot: int) -> None:
+        state = self._open[slot]
+        state.unprimed -= 1
+        tick.flags[slot] = Flag(0)  # Otherwise a stream's steps would depend on whether its prefix was known.
+        if not state.unprimed:
+            self._prefix_states[state.prefix_key] = self.network.save(slot)
 
     def _record(self, tick: Tick, slot: int, move: Move) -> None:
         feeder = self._open[slot].feeder

@@ -1,5 +1,6 @@
 """The voices in use, each held once on the device, and what every layer needs to attend to them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -41,43 +42,53 @@ class VoiceBank:
         width, positions = _aligned(channels + 1), SPEAKER_PLACES * VOICE_FRAMES
         like = {"dtype": place.dtype, "device": place.device}
         # Left untouched, so that on a CPU only the rows in use become resident.
-        self._frames = torch.empty(slots + 1, VOICE_FRAMES, width, **like)
+        self._frames = torch.empty(FILLED_PLACES * slots + 1, VOICE_FRAMES, width, **like)
         self._frames[NO_VOICE] = 0
         self._places = torch.zeros(slots + 1, lanes, FILLED_PLACES, 1, **like)
-        self._row_of_lane = torch.full((slots + 1, lanes), NO_VOICE, device=place.device)
+        self._row_of_place = torch.full((slots + 1, lanes, FILLED_PLACES), NO_VOICE, device=place.device)
         self._bias = torch.zeros(width + _aligned(positions), **like)
         self._bias[width + positions :] = -torch.inf
 
-        self._free = list(range(slots, NO_VOICE, -1))
+        self._free = list(range(FILLED_PLACES * slots, NO_VOICE, -1))
         self._in_use: dict[bytes, tuple[int, set[int]]] = {}  # digest -> row, slots
-        self._digest_of_slot: dict[int, bytes] = {}
+        self._digests_of_slot: dict[int, set[bytes]] = {}
+        self.fixed_shapes = False  # A graph serves any stream, so it always reads two voices.
 
     @property
     def voices_in_use(self) -> int:
         return len(self._in_use)
 
-    def assign(self, slot: int, voice: Embedding, places: int) -> None:
+    def assign(self, slot: int, voices: Sequence[Embedding]) -> None:
+        """Each fills a place."""
+        rows = [self._row_for(slot, voice) for voice in voices]
+        self._digests_of_slot[slot] = {voice.digest for voice in voices}
+        self._row_of_place[slot, 0].copy_(torch.tensor([rows[0], rows[-1]]))
+        self._places[slot, 0].copy_(torch.arange(FILLED_PLACES)[:, None] < len(voices))
+
+    def _row_for(self, slot: int, voice: Embedding) -> int:
         if voice.digest not in self._in_use:
             row = self._free.pop()
             frames = torch.zeros(self._frames.shape[1:])
-            frames[:, : self.channels] = torch.from_numpy(voice.values).T
+            frames[:, : self.channels] = torch.tensor(voice.values).T
             frames[:, self.channels] = 1
             self._frames[row].copy_(frames)
             self._in_use[voice.digest] = row, set()
         row, users = self._in_use[voice.digest]
         users.add(slot)
-        self._digest_of_slot[slot] = voice.digest
-        self._row_of_lane[slot, 0].fill_(row)
-        self._places[slot, 0].copy_(torch.arange(FILLED_PLACES)[:, None] < places)
+        return row
 
     def release(self, slot: int) -> None:
-        digest = self._digest_of_slot.pop(slot)
-        row, users = self._in_use[digest]
-        users.remove(slot)
-        if not users:
-            del self._in_use[digest]
-            self._free.append(row)
+        for digest in self._digests_of_slot.pop(slot):
+            row, users = self._in_use[digest]
+            users.remove(slot)
+            if not users:
+                del self._in_use[digest]
+                self._free.append(row)
 
     def select(self, rows: Tensor) -> Voices:
-        frames = self._frames.index_select(0, self._row_of_lane[rows].flatten())
+        has_dialogue = self.fixed_shapes or any(
+            len(digests) > 1 for digests in self._digests_of_slot.values()
+        )
+        index = self._row_of_place[rows][..., : FILLED_PLACES if has_dialogue else 1].flatten(0, 1)
+        frames = self._frames.index_select(0, index.flatten()).unflatten(0, index.shape)
         return Voices(frames, self._places[rows].flatten(0, 1), self._bias)

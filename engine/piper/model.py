@@ -1,26 +1,22 @@
 """Piper behind the slot interface. Phrases are spoken in a pool; a tick only hands out frames."""
 
 import os
-import re
 import threading
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from ...voices.errors import RequestError, SetupError, first_line
-from ...voices.folder import choose_default, list_voices
-from ...voices.hub import download_file
+from ...voices.formats import Prepared, Raw, VoiceFormat
+from ...voices.piper_file import PiperFile
 from ..config import DEFAULT_TEMPERATURE, Config
-from ..slots import FRAME_SECONDS, Entry, Flag, ModelInfo, Pause, Phase, Sampling, Tick, Voice, WordTime
+from ..slots import FRAME_SECONDS, Entry, Flag, ModelInfo, Pause, Phase, Sampling, Tick, Voices, WordTime
 from .phrases import cut_after, cut_before
 from .speaker import Phrase, Speaker, silence
 
-HUB_REPO = "rhasspy/piper-voices"
-DEFAULT_VOICE = "en_US-ljspeech-medium"
 SPEAKERS_KEPT_IN_MEMORY = 4
 # Durations are exponential in the noise, so much more of it could make a phrase minutes long.
 MAX_VARIATION = 1.5
@@ -28,11 +24,13 @@ MAX_VARIATION = 1.5
 
 @dataclass
 class _Slot:
-    voice: str
+    voices: list[PiperFile]
     random: np.random.Generator
     variation: float
     words: list[str] = field(default_factory=list)  # of the phrase that is still open
-    waiting: deque[list[str] | Pause] = field(default_factory=deque)
+    speaker: int = 0  # of those words
+    loaded: dict[int, Speaker] = field(default_factory=dict)  # so that none is unloaded in mid-speech
+    waiting: deque[tuple[int, list[str]] | Pause] = field(default_factory=deque)
     upcoming: Future[Phrase] | None = None  # One at a time, so that a long text cannot fill the pool.
     frames: deque[np.ndarray] = field(default_factory=deque)
     word_frames: set[int] = field(default_factory=set)  # in which a word starts
@@ -48,31 +46,26 @@ class PiperModel:
     def __init__(self, slots: int, config: Config) -> None:
         if config.device != "cpu":
             raise SetupError(f"Piper runs on the CPU, not on {config.device!r}: leave out --device")
-        if config.dtype is not None or config.n_q is not None:
-            raise SetupError("--dtype and --n-q apply to Kyutai's model, not to Piper")
-        if config.voice_folder is None:
-            name = config.default_voice or DEFAULT_VOICE
-            self._files = {name: _download_voice(name)}
-        else:
-            self._files = list_voices(str(config.voice_folder), ".onnx")
-        default_voice = choose_default(self._files, config.default_voice, [DEFAULT_VOICE])
+        if config.dtype is not None or config.n_q is not None or config.voice_encoder:
+            raise SetupError("--dtype, --n-q and --voice-encoder apply to Kyutai's model, not to Piper")
         self.slots = slots
-        self.info = ModelInfo("cpu", frozenset(self._files), default_voice, voice_channels=None)
+        self.info = ModelInfo("cpu", VoiceFormat("piper"))
         self._temperature = config.temp
-        self._load = lru_cache(SPEAKERS_KEPT_IN_MEMORY)(Speaker)
-        self._loading = {name: threading.Lock() for name in self._files}
+        # With the condition, streams that want the same voice wait for one load.
+        self._load = cached(LRUCache(SPEAKERS_KEPT_IN_MEMORY), condition=threading.Condition())(_load)
         self._pool = ThreadPoolExecutor(os.cpu_count(), "piper")
         self._open: dict[int, _Slot] = {}
-        self._speak(_Slot(default_voice, np.random.default_rng(), 1), ["Ready."])
 
-    def open(self, slot: int, voice: Voice, sampling: Sampling) -> None:
-        if isinstance(voice, np.ndarray):
-            raise RequestError("Piper takes voices by name, not as embeddings")
+    def encode(self, voice: Raw) -> Prepared:
+        assert isinstance(voice, PiperFile)
+        self._load(voice)
+        return voice
+
+    def open(self, slot: int, voices: Voices, sampling: Sampling) -> None:
         temperature = self._temperature if sampling.temperature is None else sampling.temperature
         variation = min(temperature / DEFAULT_TEMPERATURE, MAX_VARIATION)
-        self._open[slot] = _Slot(
-            self.info.voice_named(voice), np.random.default_rng(sampling.seed), variation
-        )
+        files = [voice for voice in voices if isinstance(voice, PiperFile)]
+        self._open[slot] = _Slot(files, np.random.default_rng(sampling.seed), variation)
 
     def push(self, slot: int, entry: Entry) -> None:
         state = self._open[slot]
@@ -82,8 +75,9 @@ class PiperModel:
         elif entry.tokens is not None:
             raise RequestError("Piper takes text, not tokens")
         else:
-            if cut_before(state.words, entry.text):
+            if (entry.speaker or 0) != state.speaker or cut_before(state.words, entry.text):
                 self._close_phrase(state)
+            state.speaker = entry.speaker or 0
             state.words.append(entry.text)
             if cut_after(state.words):
                 self._close_phrase(state)
@@ -138,26 +132,26 @@ class PiperModel:
 
     def _close_phrase(self, state: _Slot) -> None:
         if state.words:
-            state.waiting.append(state.words)
+            state.waiting.append((state.speaker, state.words))
             state.words = []
 
     def _prepare_next(self, state: _Slot) -> None:
         if state.upcoming is None and state.waiting:
             state.upcoming = self._pool.submit(self._speak, state, state.waiting.popleft())
 
-    def _speak(self, state: _Slot, phrase: list[str] | Pause) -> Phrase:
+    def _speak(self, state: _Slot, phrase: tuple[int, list[str]] | Pause) -> Phrase:
         if isinstance(phrase, Pause):
             return silence(phrase.frames)
-        with self._loading[state.voice]:
-            speaker = self._load(self._files[state.voice])
-        return speaker.speak(phrase, state.random, state.variation)
+        speaker, words = phrase
+        if speaker not in state.loaded:
+            state.loaded[speaker] = self._load(state.voices[speaker])
+        return state.loaded[speaker].speak(words, state.random, state.variation)
 
 
-def _download_voice(name: str) -> Path:
-    match = re.fullmatch(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)", name)
-    if match is None:
-        raise SetupError(f"{name!r} is not the name of a Piper voice, such as {DEFAULT_VOICE!r}")
-    locale, language, speaker, quality = match.groups()
-    path = f"{language}/{locale}/{speaker}/{quality}/{name}.onnx"
-    download_file(HUB_REPO, f"{path}.json")
-    return download_file(HUB_REPO, path)
+def _load(voice: PiperFile) -> Speaker:
+    try:
+        speaker = Speaker(voice.path)
+        speaker.speak(["Ready."], np.random.default_rng(), 1)
+    except Exception as error:  # Damaged files fail in each loader's own way.
+        raise RequestError(f"Piper cannot load {voice.path.name!r} ({first_line(error)})") from error
+    return speaker

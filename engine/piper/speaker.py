@@ -11,7 +11,7 @@ import numpy as np
 from piper import PiperConfig, PiperVoice
 from piper.const import BOS, PAD
 
-from ...voices.errors import RequestError, first_line
+from ...voices.errors import RequestError
 from ..sentences import ends_clause, ends_sentence
 from ..slots import FRAME_SAMPLES, SAMPLE_RATE, WordTime
 from .alignment import word_spans
@@ -38,14 +38,8 @@ def silence(frames: int) -> Phrase:
 
 class Speaker:
     def __init__(self, file: Path) -> None:
-        try:
-            self._config = PiperConfig.from_dict(json.loads(Path(f"{file}.json").read_bytes()))
-            self._session, self._noise_inputs = open_graph(file)
-        except Exception as error:  # Damaged files fail in each loader's own way.
-            reason = (
-                f"{file.name}.json is missing" if isinstance(error, FileNotFoundError) else first_line(error)
-            )
-            raise RequestError(f"cannot use the Piper voice {file.name!r}: {reason}") from error
+        self._config = PiperConfig.from_dict(json.loads(Path(f"{file}.json").read_bytes()))
+        self._session, self._noise_inputs = open_graph(file)
         self._piper = PiperVoice(self._session, self._config)
 
     def speak(self, words: list[str], random: np.random.Generator, variation: float) -> Phrase:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from ...engine.sentences import ends_sentence
-from ...engine.slots import FRAME_SECONDS, Pause, Word
+from ...engine.slots import FRAME_SECONDS, SPEAKER_TOKENS, Pause, Word
 from ...voices.errors import RequestError
 from .characters import model_words, part_sentences, simplify
 from .english import English
@@ -17,6 +17,9 @@ from .scanner import Break, Scanner
 from .verbalizer import Verbalizer
 
 MONTH_FIRST_REGIONS = (None, "us", "ca", "ph")
+_SPEAKER_MARK = re.compile(r"\[S([12])\]:?", re.IGNORECASE)
+# Marks travel through the stages as these words, from a private range that `simplify` drops from users' text.
+_SPEAKER_WORDS = ("\ue001", "\ue002")
 _UNFINISHED_NUMBER = re.compile(r"\d\.$")
 
 
@@ -62,6 +65,7 @@ class TextOptions:
     shorten_pauses_to: float | None = None
     language: Verbalizer | None = None
     pronunciations: Pronunciations | None = None
+    dialogue: bool = False
 
 
 class FrontEnd:
@@ -71,6 +75,7 @@ class FrontEnd:
         self._markup = MarkupStripper()
         self._rewriters = [Rewriter(rules) for rules in (options.pronunciations, options.language) if rules]
         self._last_word = ""  # since the last flush
+        self._speaker = 0
 
     @property
     def holds_text(self) -> bool:
@@ -91,7 +96,7 @@ class FrontEnd:
             if isinstance(found, Break):
                 parts += [*self._rewrite([], final=True), *self._pause(found.seconds)]
             else:
-                speech = part_sentences(self._markup.strip(simplify(found.text), found))
+                speech = part_sentences(self._markup.strip(self._mark_speakers(simplify(found.text)), found))
                 parts += self._rewrite([Draft(found.text, speech)], final=False)
         return parts + self._rewrite([], final=True) if final else parts
 
@@ -100,12 +105,19 @@ class FrontEnd:
             raise RequestError(f"a word is too long: the limit is {limit} characters or tokens", "limit")
         parts = self.feed("", final=True)
         self._last_word = text
-        return [*parts, Piece(text, (Word(text, tokens),) if tokens else ())]
+        if tokens[:1] and tokens[0] in SPEAKER_TOKENS:
+            self._speaker = SPEAKER_TOKENS.index(tokens[0])
+        return [*parts, Piece(text, (Word(text, tokens, self._speaker),) if tokens else ())]
 
     def flush(self) -> list[Piece | Pause]:
         parts = self.feed("", final=True)
         self._last_word = ""
         return parts
+
+    def _mark_speakers(self, text: str) -> str:
+        if not self._options.dialogue:
+            return text
+        return _SPEAKER_MARK.sub(lambda mark: f" {_SPEAKER_WORDS[int(mark[1]) - 1]} ", text).strip()
 
     def _rewrite(self, drafts: list[Draft], final: bool) -> list[Piece]:
         for rewriter in self._rewriters:
@@ -113,7 +125,13 @@ class FrontEnd:
         return [self._piece(draft) for draft in drafts]
 
     def _piece(self, draft: Draft) -> Piece:
-        piece = Piece(draft.written, tuple(map(Word, model_words(draft.speech))))
+        words: list[Word] = []
+        for word in model_words(draft.speech):
+            if word[0] in _SPEAKER_WORDS:
+                self._speaker, self._last_word = _SPEAKER_WORDS.index(word[0]), ""
+            else:
+                words.append(Word(word, speaker=self._speaker))
+        piece = Piece(draft.written, tuple(words))
         # Punctuation on its own shapes the word before it, as in "Ça va ?", and otherwise says nothing.
         if piece.is_silent and not (piece.words and self._last_word[-1:].isalnum()):
             return Piece(draft.written, ())

@@ -1,0 +1,176 @@
+"""`voxtick voices`: on a running server with `--url`, or else on a folder."""
+
+import json
+import logging
+import urllib.error
+import urllib.request
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from ..engine.config import KYUTAI_MODEL, PIPER_MODEL, Config, parse_config
+from ..engine.dsm.files import expand, mimi_config_of, voice_format
+from ..engine.voice_setup import addresses
+from ..voices.errors import RequestError, VoxtickError, first_line
+from ..voices.formats import CLONING_MODEL, Prepared, Raw, VoiceFormat, without_model_suffix
+from ..voices.library import Library
+from ..voices.recording import AUDIO_SUFFIXES, SAMPLE_RATE, Recording
+from ..voices.sources import open_source
+from ..voices.store import add_piper_voice, add_voice
+from .options import VoiceEncoder, Voices, option, server_url, voice_folders
+
+app = typer.Typer(help="List, add and check voices.", no_args_is_help=True)
+
+HTTP_SECONDS = 300
+Model = Annotated[
+    str | None, option("model", "The model that the voices are for. Default: told by the files.")
+]
+Url = Annotated[str | None, option("url", "Use a running server, such as localhost:8080.")]
+AdminKey = Annotated[str | None, option("admin-key", "The server's admin key.")]
+
+
+@app.command("list")
+def list_voices(
+    url: Url = None,
+    api_key: Annotated[str | None, option("api-key", "The server's key.")] = None,
+    model: Model = None,
+    voices: Voices = None,
+    voice_encoder: VoiceEncoder = None,
+) -> None:
+    """Print each voice's name, and on standard error each rejected file with the reason."""
+    if url and not voices:
+        listing = _ask(url, "GET", "", api_key)
+    else:
+        library = _open_library(model, voices, voice_encoder)
+        library.check_all()
+        listing = library.describe()
+    for voice in listing["voices"]:
+        typer.echo(_shown(voice["name"]))
+    for rejected in listing["rejected"]:
+        typer.echo(_shown(f"Rejected {rejected['file']}: {rejected['reason']}"), err=True)
+
+
+@app.command()
+def add(
+    file: Annotated[Path, typer.Argument(help="An embedding, an audio file or a Piper voice.")],
+    name: Annotated[str | None, typer.Option(help="Default: the file's.")] = None,
+    url: Url = None,
+    admin_key: AdminKey = None,
+    model: Model = None,
+    voices: Voices = None,
+    voice_encoder: VoiceEncoder = None,
+) -> None:
+    """Check a voice and store it, in place of any of the same name."""
+    name = name or without_model_suffix(file.name)
+    try:
+        with file.open("rb") as data:
+            if url and not voices:
+                name = _ask(url, "PUT", f"/{quote(name)}", admin_key, data.read())["name"]
+            elif (
+                library := _open_library(model or _model_for(file), voices, voice_encoder)
+            ).format.kind == "piper":
+                name = add_piper_voice(library, name, file)
+            else:
+                name, _ = add_voice(library, name, data, file.name)
+    except OSError as error:
+        raise VoxtickError(f"cannot read {file}: {error.strerror}") from None
+    typer.echo(f"Added {name}", err=True)
+
+
+@app.command()
+def check(
+    paths: Annotated[list[Path] | None, typer.Argument(help="Files or folders. Default: --voices.")] = None,
+    model: Model = None,
+    voices: Voices = None,
+    voice_encoder: VoiceEncoder = None,
+) -> None:
+    """Say for each file whether the model can use it, and if not, why. Exits with 1 if any is rejected."""
+    results: list[tuple[str, str | None]] = []
+    for path in paths or [None]:
+        if path is None or path.is_dir():
+            library = _open_library(model, [str(path)] if path else voices, voice_encoder)
+            library.check_all()
+            results += [(entry.path, entry.reason) for entry in library.catalog.entries.values()]
+            continue
+        is_audio = path.suffix.lower() in AUDIO_SUFFIXES
+        guess = CLONING_MODEL if is_audio and not voice_encoder else _model_for(path) or KYUTAI_MODEL
+        try:
+            voice = _format(_config(model or guess, None, voice_encoder)).read(path)
+            used = f" ({len(voice.pcm) / SAMPLE_RATE:.1f} s used)" if isinstance(voice, Recording) else ""
+            results.append((f"{path}{used}", None))
+        except RequestError as error:
+            results.append((str(path), str(error)))
+    for file, reason in results:
+        typer.echo(_shown(f"rejected  {file}: {reason}" if reason else f"ok        {file}"))
+    if not results:
+        raise VoxtickError("there are no voice files to check")
+    raise typer.Exit(any(reason for _, reason in results))
+
+
+def _model_for(file: Path) -> str | None:
+    return PIPER_MODEL if file.suffix == ".onnx" else None
+
+
+def _config(model: str, voices: list[str] | None, encoder: Path | None) -> Config:
+    return parse_config({"hf_repo": model, "voice_folder": voice_folders(voices), "voice_encoder": encoder})
+
+
+def _format(config: Config) -> VoiceFormat:
+    """The published models' need no download."""
+    known = {
+        PIPER_MODEL: VoiceFormat("piper"),
+        CLONING_MODEL: VoiceFormat("prefix", has_encoder=True),
+        KYUTAI_MODEL: VoiceFormat(
+            "embedding", ".1e68beda@240.safetensors", 512, config.voice_encoder is not None
+        ),
+    }
+    return known.get(str(config.hf_repo)) or voice_format(config)
+
+
+def _open_library(model: str | None, voices: list[str] | None, encoder: Path | None) -> Library:
+    if not (any(voice_folders(voices)) or model not in (None, PIPER_MODEL)):
+        raise VoxtickError("say where the voices are, with --voices FOLDER, --model or --url")
+    config = _config(model or KYUTAI_MODEL, voices, encoder)
+    sources = list(map(open_source, addresses(config)))
+    if model is None and any(path.endswith(".onnx") for source in sources for path in source.list()):
+        config = _config(PIPER_MODEL, voices, encoder)
+    format = _format(config)
+
+    def encode(voice: Raw) -> Prepared:
+        import torch
+
+        from ..engine.dsm.voice_encoder import EmbeddingEncoder
+
+        assert encoder and isinstance(voice, Recording)
+        mimi_config = None if config.hf_repo == KYUTAI_MODEL else mimi_config_of(config)
+        return EmbeddingEncoder(expand(encoder), format.channels, mimi_config, torch.device("cpu"))(voice)
+
+    logging.getLogger(Library.__module__).setLevel(
+        logging.ERROR
+    )  # Rejected files are printed in their place.
+    return Library(format, sources, encode)
+
+
+def _ask(url: str, method: str, path: str, key: str | None, body: bytes | None = None) -> Any:
+    headers = {"Authorization": f"Bearer {key}".encode().decode("latin-1")} if key else {}
+    try:
+        request = urllib.request.Request(
+            server_url(url, "http", f"/v1/voices{path}"), body, headers, method=method
+        )
+        with urllib.request.urlopen(request, timeout=HTTP_SECONDS) as response:
+            return json.load(response)
+    except urllib.error.HTTPError as error:
+        message = (
+            json.load(error).get("message") if error.headers.get_content_subtype() == "json" else error.reason
+        )
+        advice = f": pass --{'api' if method == 'GET' else 'admin'}-key" if error.code == 401 else ""
+        raise VoxtickError(f"the server says: {message}{advice}") from None
+    except (OSError, ValueError) as error:
+        raise VoxtickError(f"cannot reach {url} ({first_line(error)}): is a server running there?") from None
+
+
+def _shown(text: str) -> str:
+    """A file's name can hold what a terminal would obey."""
+    return text if text.isprintable() else ascii(text)

@@ -1,0 +1,263 @@
+"""Voice folders and Hub snapshots, without a model. Each test makes the watcher's looks itself."""
+
+import json
+import os
+import threading
+import unicodedata
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import huggingface_hub.file_download
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from safetensors.numpy import save
+from test_recordings import encoded, talk
+
+from voxtick.voices import library as library_module
+from voxtick.voices.errors import RequestError
+from voxtick.voices.formats import VoiceFormat
+from voxtick.voices.library import Library
+from voxtick.voices.sources import open_source
+
+SUFFIX = ".1e68beda@240.safetensors"
+
+
+def embedding(value, shape=(1, 512, 125), name="speaker_wavs", dtype="f4"):
+    return save({name: np.full(shape, value, dtype)})
+
+
+def write(file, data):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(data)
+
+
+def open_library(*addresses):
+    return Library(VoiceFormat("embedding", SUFFIX, 512), list(map(open_source, addresses)), encode=None)
+
+
+def settled(library):
+    library.refresh()
+    library.refresh()
+    listing = library.describe()
+    return [voice["name"] for voice in listing["voices"]], {
+        each["file"]: each["reason"] for each in listing["rejected"]
+    }
+
+
+def value(library, name):
+    return library.request(library.find(name)).result().values[0, 0]
+
+
+def test_adding_replacing_renaming_and_deleting(tmp_path):
+    library, file = open_library(tmp_path), tmp_path / "a" / "b" / f"c.wav{SUFFIX}"
+    write(file, embedding(1))
+    assert (settled(library), value(library, None)) == ((["a/b/c.wav"], {}), 1)
+    before = file.stat()
+    write(file, embedding(2))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))  # as `cp -p` and rsync do
+    settled(library)
+    assert value(library, "a/b/c.wav") == 2
+    (tmp_path / "a").rename(tmp_path / "z")
+    assert (settled(library), value(library, None)) == ((["z/b/c.wav"], {}), 2)
+    (tmp_path / "z" / "b" / file.name).unlink()
+    assert settled(library) == ([], {})
+    with pytest.raises(RequestError, match="no voices in"):
+        library.find(None)
+
+
+BAD_FILES = [
+    (embedding(2)[:100_000], "incomplete"),
+    (b"", "incomplete"),
+    (embedding(2, (1, 512, 100)), "shape [1, 512, 125], not [1, 512, 100]"),
+    (embedding(np.nan), "finite"),
+    (embedding(2, dtype="i4"), "floats"),
+    (embedding(2, name="audio_prompt"), "no tensor named speaker_wavs"),
+    (embedding(2, (9, 512, 125)), "too large"),
+    (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+]
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"), BAD_FILES, ids=lambda value: value if isinstance(value, str) else ""
+)
+@pytest.mark.parametrize("used", [True, False])
+def test_a_bad_file_is_rejected_and_the_last_good_version_serves_until_it_changes(
+    tmp_path, data, reason, used
+):
+    write(tmp_path / f"old{SUFFIX}", embedding(1))
+    library = open_library(tmp_path)
+    if used:
+        value(library, "old")
+    for name in ("old", "new"):
+        write(tmp_path / f"{name}{SUFFIX}", data)
+    names, rejected = settled(library)
+    assert (names, value(library, "old"), value(library, "old")) == (["old"], 1, 1)
+    assert reason in rejected[f"old{SUFFIX}"] == rejected[f"new{SUFFIX}"]
+    with pytest.raises(RequestError, match="cannot use the voice file 'new"):
+        library.find("new")
+    for name in ("old", "new"):
+        write(tmp_path / f"{name}{SUFFIX}", embedding(3))
+    assert (settled(library), value(library, "old"), value(library, "new")) == ((["new", "old"], {}), 3, 3)
+
+
+def test_a_voice_that_is_replaced_by_way_of_deleting_it_never_goes_away(tmp_path):
+    write(file := tmp_path / f"a{SUFFIX}", embedding(1))
+    library = open_library(tmp_path)
+    file.unlink()
+    library.refresh()
+    assert value(library, "a") == 1
+
+
+def test_other_files_in_the_folder(tmp_path):
+    clip = encoded(talk(2))
+    files = {
+        f"a.wav{SUFFIX}": embedding(1),
+        "a.wav": clip,
+        "a.wav.d6ef30c7@1000.safetensors": embedding(2),
+        "plain.safetensors": safetensors.torch.save(
+            {"speaker_wavs": torch.full((1, 512, 125), 1.5).bfloat16()}
+        ),
+        "other.d6ef30c7@1000.safetensors": embedding(2),
+        "clip.MP3": clip,
+        "piper.onnx": b"",
+        "README.md": b"",
+        f"._a{SUFFIX}": b"",
+        os.fsdecode(b"caf\xe9") + SUFFIX: b"",
+    }
+    for name, data in files.items():
+        write(tmp_path / name, data)
+    (tmp_path / "loop").symlink_to(tmp_path)
+    (tmp_path / f"dangling{SUFFIX}").symlink_to("nowhere")
+    os.mkfifo(tmp_path / f"pipe{SUFFIX}")
+    names, rejected = settled(library := open_library(tmp_path))
+    assert (names, value(library, "a"), value(library, "plain")) == (["a.wav", "plain"], 1, 1.5)
+    assert rejected.keys() == {"other.d6ef30c7@1000.safetensors", "clip.MP3", "piper.onnx", f"caf?{SUFFIX}"}
+    assert "another model" in rejected["other.d6ef30c7@1000.safetensors"]
+    assert "not published" in rejected["clip.MP3"] and "tts-0.75b-en-public" in rejected["clip.MP3"]
+
+
+def test_names(tmp_path):
+    name = "équipe/zoé 2.wav"
+    write(tmp_path / "voices" / unicodedata.normalize("NFD", name + SUFFIX), embedding(1))
+    write(tmp_path / "voices" / f"bob{SUFFIX}", embedding(2))
+    write(tmp_path / f"secret{SUFFIX}", embedding(3))
+    library = open_library(tmp_path / "voices")
+    for form in ("NFC", "NFD"):
+        for spelling in (name, name + SUFFIX, f"{name}.safetensors", "équipe/zoé 2"):
+            assert library.find(unicodedata.normalize(form, spelling)).name == name
+    assert library.find("bob.wav").name == "bob"
+    for wrong, nearest in (("Bob", "bob"), ("zoe 2", name), ("equipe/zoe2.wav", name)):
+        with pytest.raises(RequestError, match=f"did you mean '{nearest}'"):
+            library.find(wrong)
+    for outside in ("../secret", str(tmp_path / "secret"), "équipe/../../secret", "\0", "x" * 10**6):
+        with pytest.raises(RequestError, match="unknown voice"):
+            library.find(outside)
+
+
+def test_the_first_folder_wins_and_the_default_stays(tmp_path):
+    for path, number in (("1/m", 1), ("2/m", 2), ("2/z", 3)):
+        write(tmp_path / (path + SUFFIX), embedding(number))
+    library = open_library(tmp_path / "1", tmp_path / "2")
+    assert value(library, None) == 1
+    write(tmp_path / "1" / f"a{SUFFIX}", embedding(4))
+    (tmp_path / "1" / f"m{SUFFIX}").unlink()
+    assert (settled(library), value(library, None)) == ((["a", "m", "z"], {}), 2)
+
+
+def test_the_symlink_swap_of_a_kubernetes_volume(tmp_path):
+    def publish(number):
+        for path in (f"a{SUFFIX}", f"team/b{SUFFIX}"):
+            write(tmp_path / f"..{number}" / path, embedding(number))
+        (tmp_path / "..data_tmp").symlink_to(f"..{number}")
+        (tmp_path / "..data_tmp").replace(tmp_path / "..data")
+
+    publish(1)
+    for name in (f"a{SUFFIX}", "team"):
+        (tmp_path / name).symlink_to(f"..data/{name}")
+    library = open_library(tmp_path)
+    assert value(library, "a") == value(library, "team/b") == 1
+    publish(2)
+    assert settled(library) == (["a", "team/b"], {})
+    assert value(library, "a") == value(library, "team/b") == 2
+
+
+def test_many_voices_are_listed_before_they_are_read_and_only_so_many_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(library_module, "CHECK_SECONDS", 0)
+    write(tmp_path / ".voice", embedding(1))
+    for number in range(600):
+        (tmp_path / f"{number}{SUFFIX}").hardlink_to(tmp_path / ".voice")
+    write(tmp_path / f"bad{SUFFIX}", b"")
+    library = open_library(tmp_path)
+    assert len(library.describe()["voices"]) == 601
+    assert {value(library, str(number)) for number in range(300)} == {1}
+    library.check_all()
+    assert len(library.describe()["voices"]) == 600
+    assert (len(library._prepared), len(library._checked)) == (256, 128)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    files = {
+        f"top{SUFFIX}": embedding(1),
+        f"a/b{SUFFIX}": embedding(2),
+        f"c/d{SUFFIX}": embedding(3),
+        "a/b.wav": b"",
+    }
+    fetched, revision = [], "0" * 40
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.name = self.path.replace("%40", "@").partition(f"/resolve/{revision}/")[2]
+            listing = {
+                "id": "owner/voices",
+                "sha": revision,
+                "siblings": [{"rfilename": name} for name in files],
+            }
+            self.body = files.get(self.name) if self.name else json.dumps(listing).encode()
+            self.send_response(403 if self.body is None else 200)
+            for header in {
+                "X-Repo-Commit": revision,
+                "ETag": self.name[0:1],
+                "Content-Length": len(self.body or ""),
+            }.items():
+                self.send_header(*header)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            fetched.extend(filter(None, [self.name]))
+            self.wfile.write(self.body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", endpoint)
+        template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(huggingface_hub.file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+        server.files, server.fetched = files, fetched
+        yield server
+        server.shutdown()
+
+
+def test_hub_voices_are_listed_at_start_and_fetched_on_first_use_or_on_request(hub):
+    library = open_library("hf-snapshot://owner/voices/**/*.safetensors")
+    assert (settled(library), hub.fetched) == ((["a/b", "c/d", "top"], {}), [])
+    assert (value(library, "a/b"), hub.fetched) == (2, [f"a/b{SUFFIX}"])
+    away = hub.files.pop(f"top{SUFFIX}")
+    with pytest.raises(RequestError, match="HTTP 403"):
+        value(library, "top")
+    hub.files[f"top{SUFFIX}"] = away
+    assert value(library, "top") == 1
+    library.prefetch()
+    assert len(hub.fetched) == 3
+    assert settled(open_library("hf-snapshot://owner/voices/c"))[0] == ["c/d"]
+
+
+def test_without_the_hub_the_voices_that_were_fetched_still_serve(hub):
+    value(open_library("hf-snapshot://owner/voices"), "a/b")
+    hub.shutdown()
+    hub.server_close()
+    library = open_library("hf-snapshot://owner/voices")
+    assert (settled(library)[0], value(library, "a/b")) == (["a/b"], 2)

@@ -1,0 +1,102 @@
+"""The voices of several sources by name, as of the last look at them. It reads no file."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from rapidfuzz import fuzz, process
+
+from .formats import VoiceFormat, canonical_name, without_audio_suffix, without_model_suffix
+from .sources import Listing, Source
+
+MAX_NAME_CHARACTERS = 400
+
+
+@dataclass(eq=False)
+class Entry:
+    """One version of one file."""
+
+    name: str
+    source: Source
+    path: str
+    version: object
+    reason: str  # why it is rejected, if it is
+    checked: bool = False
+
+
+class Catalog:
+    """`entries` is replaced, never changed, so other threads can read it without a lock."""
+
+    def __init__(self, format: VoiceFormat, sources: list[Source]) -> None:
+        self.sources = sources
+        self.entries: dict[str, Entry] = {}
+        self._classify = lru_cache(2**16)(format.classify)
+        self._aliases: dict[str, str] = {}
+        self._listings: list[Listing] = []
+        self._seen: dict[str, Entry] = {}  # at the last look, settled or not
+        self._settled = False
+
+    def look(self, at_once: bool = False) -> list[str]:
+        """Returns the names that changed. A change counts once two looks agree on it, unless `at_once`.
+
+        So a file that is being written, or replaced by way of deleting it, goes on as it was.
+        """
+        listings = [source.list() for source in self.sources]
+        if self._settled and listings == self._listings:
+            return []
+        seen = self._name(listings)
+        changed = [
+            name for name in self.entries.keys() | seen.keys() if seen.get(name) is not self.entries.get(name)
+        ]
+        agreed = [name for name in changed if at_once or seen.get(name) is self._seen.get(name)]
+        entries = self.entries | {name: seen[name] for name in agreed if name in seen}
+        for name in agreed:
+            if name not in seen:
+                del entries[name]
+        self._listings, self._seen, self._settled = listings, seen, len(agreed) == len(changed)
+        self.entries = dict(sorted(entries.items()))
+        usable_last = sorted(self.entries.values(), key=lambda entry: not entry.reason)
+        self._aliases = {without_audio_suffix(entry.name): entry.name for entry in usable_last}
+        return agreed
+
+    @property
+    def arriving(self) -> list[Entry]:
+        """New files that were still changing at the last look."""
+        return [entry for name, entry in self._seen.items() if name not in self.entries]
+
+    def find(self, name: str) -> Entry | None:
+        """With or without its suffixes."""
+        name = canonical_name(name[:MAX_NAME_CHARACTERS])
+        bare, entries = without_model_suffix(name), self.entries
+        found = [
+            entries[key]
+            for key in (name, bare, self._aliases.get(bare), without_audio_suffix(bare))
+            if key in entries
+        ]
+        return min(found, key=lambda entry: bool(entry.reason) and not entry.checked, default=None)
+
+    def nearest(self, name: str) -> str | None:
+        usable = [entry.name for entry in self.entries.values() if not entry.reason]
+        best = process.extractOne(
+            canonical_name(name[:100]), usable, scorer=fuzz.WRatio, processor=str.casefold
+        )
+        return best[0] if best else None
+
+    def _name(self, listings: list[Listing]) -> dict[str, Entry]:
+        candidates = sorted(
+            (bool(candidate.refusal), index, candidate, path)
+            for index, listing in enumerate(listings)
+            for path in listing
+            if (candidate := self._classify(path))
+        )
+        seen: dict[str, Entry] = {}
+        for _, index, (refusal, _, name), path in candidates:
+            if name not in seen:
+                source, listing = self.sources[index], listings[index]
+                version = listing[path], listing.get(f"{path}.json")
+                same = (
+                    entry
+                    for entry in (self.entries.get(name), self._seen.get(name))
+                    if entry and (entry.source, entry.path, entry.version) == (source, path, version)
+                )
+                seen[name] = next(same, None) or Entry(name, source, path, version, refusal)
+        return seen

@@ -1,0 +1,222 @@
+"""A model's voices: kept in step with their folders, checked in the background, and prepared on first use."""
+
+import logging
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from cachetools import LRUCache
+
+from .catalog import Catalog, Entry
+from .embedding import Embedding
+from .errors import RequestError, SetupError
+from .formats import Prepared, Raw, VoiceFormat
+from .sources import Snapshot, Source
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.3
+CHECK_SECONDS = 0.3  # in one round, so that a new file never waits behind thousands of old ones
+CHECKED_KEPT, PREPARED_KEPT = 128, 256  # in host memory; these are also the last good versions
+PREPARING_THREADS = 8  # A download does not hold up other voices.
+
+
+class Library:
+    def __init__(self, format: VoiceFormat, sources: list[Source], encode: Callable[[Raw], Prepared]) -> None:
+        """`encode` is the model's part in preparing a voice. It may take seconds."""
+        self.format = format
+        self.catalog = Catalog(format, sources)
+        self.encode = encode
+        self._looking = threading.Lock()
+        self._lock = threading.RLock()  # Held only for moments, never over a file.
+        self._checked: LRUCache[str, tuple[Entry, Raw]] = LRUCache(CHECKED_KEPT)
+        self._prepared: LRUCache[str, tuple[Entry, Prepared]] = LRUCache(PREPARED_KEPT)
+        self._preparing: dict[Entry, Future[Prepared]] = {}
+        self._pool = ThreadPoolExecutor(PREPARING_THREADS, "voices")
+        self._unchecked: list[str] = []  # the most urgent last
+        self._preferred: list[str] = []
+        self._default: str | None = None
+        self.refresh(at_once=True)
+
+    def watch(self) -> None:
+        """For as long as the library is in use."""
+        threading.Thread(target=_poll, args=(weakref.ref(self),), name="voice-watcher", daemon=True).start()
+
+    def refresh(self, at_once: bool = False) -> None:
+        with self._looking:
+            changed = self.catalog.look(at_once)
+            with self._lock:
+                for name in changed:
+                    if name not in self.catalog.entries:
+                        self._checked.pop(name, None)
+                        self._prepared.pop(name, None)
+            self._unchecked += sorted(changed, reverse=True)
+            self._check_for(CHECK_SECONDS)
+
+    def check_all(self) -> None:
+        with self._looking:
+            self._check_for(float("inf"))
+
+    def prefetch(self) -> None:
+        entries = [entry for entry in self.catalog.entries.values() if not entry.reason]
+        list(self._pool.map(lambda entry: entry.source.fetch(entry.path), entries))
+
+    # Names
+
+    def choose_default(self, wanted: str | None, usual: Iterable[str]) -> None:
+        """`wanted` if given, else the first of `usual` that exists, else the first by name."""
+        try:
+            self._preferred = [self.find(wanted).name] if wanted else list(usual)
+        except RequestError as error:
+            raise SetupError(f"cannot use the default voice: {error}") from None
+
+    @property
+    def default(self) -> str | None:
+        """It changes only when it has to: a new file that sorts first does not take over."""
+        for name in (*self._preferred, self._default):
+            if name and (entry := self.catalog.find(name)) and self._is_usable(entry):
+                self._default = entry.name
+                return self._default
+        self._default = next(
+            (entry.name for entry in self.catalog.entries.values() if self._is_usable(entry)), None
+        )
+        return self._default
+
+    def find(self, name: str | None) -> Entry:
+        if not (name := name or self.default):
+            places = ", ".join(map(str, self.catalog.sources))
+            raise RequestError(
+                f"no voices in {places}: this model takes {self.format.takes}", "unknown_voice"
+            )
+        if entry := self.catalog.find(name):
+            if not self._is_usable(entry):
+                raise _unusable(entry)
+            return entry
+        nearest = self.catalog.nearest(name)
+        advice = f": did you mean {nearest!r}?" if nearest else ""
+        raise RequestError(f"unknown voice {name[:200]!r}{advice}", "unknown_voice")
+
+    def or_default(self, name: str | None) -> tuple[str | None, str | None]:
+        """moshi-server's clients count on the default for a name that is unknown. Also returns a warning."""
+        if not name or self.catalog.find(name):
+            return name, None
+        nearest = self.catalog.nearest(name)
+        warning = f"unknown voice {name[:200]!r}: using {self.default!r}. The nearest is {nearest!r}"
+        logger.warning("%s", warning)
+        return None, warning
+
+    def describe(self) -> dict[str, list[dict[str, Any]]]:
+        entries, default = self.catalog.entries.values(), self.default
+        rejected = [(entry, entry.reason) for entry in entries if entry.reason]
+        rejected += [(entry, "it is still being written") for entry in self.catalog.arriving]
+        return {
+            "voices": [
+                {
+                    "name": _printable(entry.name),
+                    "default": entry.name == default,
+                    "source": _printable(entry.source),
+                }
+                for entry in entries
+                if self._is_usable(entry)
+            ],
+            "rejected": [
+                {"file": _printable(entry.path), "reason": _printable(reason)} for entry, reason in rejected
+            ],
+        }
+
+    def _is_usable(self, entry: Entry) -> bool:
+        return not entry.reason or entry.name in self._prepared or entry.name in self._checked
+
+    # Contents
+
+    def request(self, entry: Entry) -> Future[Prepared]:
+        """Returns at once. The result is this version, or else the last good one."""
+        with self._lock:
+            known = self._prepared.get(entry.name)
+            if known and (known[0] is entry or (entry.reason and entry.name not in self._checked)):
+                done: Future[Prepared] = Future()
+                done.set_result(known[1])
+                return done
+            if entry not in self._preparing:
+                self._preparing[entry] = self._pool.submit(self._prepare, entry)
+            return self._preparing[entry]
+
+    def _prepare(self, entry: Entry) -> Prepared:
+        try:
+            with self._lock:
+                checked = self._checked.get(entry.name)
+            if not entry.reason and not (checked and checked[0] is entry):
+                checked = self._check(entry) or checked
+            prepared = checked and self._encode(*checked)
+            with self._lock:
+                if checked and self._checked.get(entry.name) is checked:
+                    del self._checked[entry.name]
+                if checked and prepared and entry.name in self.catalog.entries:
+                    self._prepared[entry.name] = checked[0], prepared
+                last_good = self._prepared.get(entry.name)
+            if voice := prepared or (last_good and last_good[1]):
+                return voice
+            raise _unusable(entry)
+        except SetupError as error:  # a download, which the next stream tries again
+            raise RequestError(str(error), "engine_failed") from None
+        finally:
+            with self._lock:
+                del self._preparing[entry]
+
+    def _encode(self, entry: Entry, raw: Raw) -> Prepared | None:
+        try:
+            return raw if isinstance(raw, Embedding) else self.encode(raw)
+        except RequestError as error:
+            if error.code == "engine_failed":  # no fault of the file
+                raise
+            _reject(entry, error)
+            return None
+
+    def _check_for(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._unchecked and time.monotonic() < deadline:
+            entry = self.catalog.entries.get(self._unchecked.pop())
+            if entry and not (entry.checked or entry.reason or isinstance(entry.source, Snapshot)):
+                self._check(entry)
+
+    def _check(self, entry: Entry) -> tuple[Entry, Raw] | None:
+        try:
+            checked = entry, self.format.read(entry.source.fetch(entry.path), entry.version)
+        except RequestError as error:
+            _reject(entry, error)
+            return None
+        finally:
+            entry.checked = True
+        with self._lock:
+            if self.catalog.entries.get(entry.name) is entry:
+                self._checked[entry.name] = checked
+        return checked
+
+
+def _poll(reference: "weakref.ref[Library]") -> None:
+    while True:
+        time.sleep(POLL_SECONDS)
+        if (library := reference()) is None:
+            return
+        try:
+            library.refresh()
+        except Exception:  # One odd file must not end the watch.
+            logger.exception("cannot look at the voices")
+        del library
+
+
+def _reject(entry: Entry, error: RequestError) -> None:
+    entry.reason = str(error)
+    logger.warning("%s", _unusable(entry))
+
+
+def _unusable(entry: Entry) -> RequestError:
+    return RequestError(f"cannot use the voice file {entry.path!r}: {entry.reason}", "unknown_voice")
+
+
+def _printable(text: object) -> str:
+    """A file's name need not be valid UTF-8."""
+    return str(text).encode(errors="replace").decode()

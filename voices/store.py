@@ -1,0 +1,147 @@
+"""Adds and removes voice files, so that a crash leaves either the old voice or the new one, whole."""
+
+import os
+import secrets
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from .embedding import Embedding
+from .errors import RequestError
+from .formats import canonical_name, without_audio_suffix, without_model_suffix
+from .library import Library
+from .recording import Recording
+from .sources import Folder
+
+MAX_PART_BYTES = 200  # File systems take 255, and the suffix needs some.
+MAX_PARTS = 8
+
+
+def add_voice(library: Library, name: str, data: BinaryIO, file_name: str = "") -> tuple[str, bool]:
+    """Stores it in the first folder. Returns its name, and whether it replaced a voice."""
+    folder = first_folder(library)
+    for given in (name, file_name):  # Only its suffix tells that an embedding is another model's.
+        if (
+            given.endswith(".safetensors")
+            and (candidate := library.format.classify(given))
+            and candidate.refusal
+        ):
+            raise RequestError(f"cannot use this voice: {candidate.refusal}")
+    name = without_model_suffix(checked_name(name))
+    old = library.catalog.find(name)
+    if old and (old.checked or not old.reason):  # "alice" replaces "alice.wav".
+        name = old.name
+    else:
+        old = None
+    try:
+        voice = library.format.read_upload(data)
+    except RequestError as error:
+        raise RequestError(f"cannot use this voice: {error}") from None
+    if library.format.kind == "embedding":
+        voice = library.encode(voice) if isinstance(voice, Recording) else voice
+        path = name + library.format.suffix
+    else:
+        path = f"{without_audio_suffix(name)}.wav"
+    assert isinstance(voice, Embedding | Recording)
+    # The old file's accents may be decomposed, and it is that file which must be replaced.
+    same_file = old and old.source is folder and canonical_name(old.path) == path
+    write_file(folder, old.path if old and same_file else path, voice.to_file())
+    if old and old.source is folder and isinstance(voice, Recording) and not same_file:
+        _unlink(folder, old.path)
+    library.refresh(at_once=True)
+    return without_model_suffix(path), old is not None
+
+
+def add_piper_voice(library: Library, name: str, file: Path) -> str:
+    name = without_model_suffix(checked_name(name))
+    try:
+        library.format.read(file)
+    except RequestError as error:
+        raise RequestError(f"cannot use this voice: {error}") from None
+    for suffix in (".json", ""):
+        write_file(first_folder(library), f"{name}.onnx{suffix}", Path(f"{file}{suffix}").read_bytes())
+    return name
+
+
+def remove_voice(library: Library, name: str) -> None:
+    entry = library.catalog.find(checked_name(name)) or library.find(name)  # A rejected file can go too.
+    if not isinstance(entry.source, Folder):
+        raise RequestError(
+            f"the voice {entry.name!r} is not in a folder, but from {entry.source}", "conflict"
+        )
+    _unlink(entry.source, entry.path)
+    if library.format.kind == "piper":
+        _unlink(entry.source, f"{entry.path}.json")
+    library.refresh(at_once=True)
+
+
+def first_folder(library: Library) -> Folder:
+    for source in library.catalog.sources:
+        if isinstance(source, Folder):
+            return source
+    raise RequestError("there is no folder to store voices in: pass one with --voices", "conflict")
+
+
+def checked_name(name: str) -> str:
+    parts = canonical_name(name).split("/")
+    if len(parts) > MAX_PARTS or not all(
+        part
+        and part[0] != "."
+        and "\\" not in part
+        and part.isprintable()
+        and len(part.encode()) <= MAX_PART_BYTES
+        for part in parts
+    ):
+        raise RequestError(
+            f"a voice's name has up to {MAX_PARTS} parts between slashes, of 1 to {MAX_PART_BYTES} bytes, "
+            "not starting with a dot, and with no backslash or control character"
+        )
+    return "/".join(parts)
+
+
+def write_file(folder: Folder, path: str, data: bytes) -> None:
+    file = _inside(folder, path)
+    partial = file.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("xb") as target:
+            target.write(data)
+            target.flush()
+            os.fsync(target.fileno())
+        partial.replace(file)
+        _sync(file.parent)
+    except OSError as error:
+        raise RequestError(
+            f"cannot write {path!r} in the voice folder: {error.strerror}", "conflict"
+        ) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _unlink(folder: Folder, path: str) -> None:
+    file = _inside(folder, path)
+    try:
+        file.unlink(missing_ok=True)
+    except OSError as error:
+        raise RequestError(
+            f"cannot remove {path!r} from the voice folder: {error.strerror}", "conflict"
+        ) from None
+    _sync(file.parent)
+
+
+def _inside(folder: Folder, path: str) -> Path:
+    """A linked file is replaced as a link, but a linked folder would be written through."""
+    file = folder.path / path
+    if not Path(os.path.realpath(file.parent)).is_relative_to(folder.path.resolve()):
+        raise RequestError(f"{path!r} is outside the voice folder, by way of a link")
+    return file
+
+
+def _sync(directory: Path) -> None:
+    with suppress(OSError):  # Some network file systems cannot.
+        descriptor = os.open(directory, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

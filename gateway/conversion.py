@@ -9,7 +9,7 @@ import av.filter
 import numpy as np
 
 from ..engine.slots import SAMPLE_RATE
-from .audio import OggOpusEncoder, audio_frame, to_f32le, to_s16le
+from .audio import OPUS_BITS_PER_SECOND, OggOpusEncoder, audio_frame, to_f32le, to_s16le
 
 Encoding = Literal["pcm_s16le", "pcm_f32le", "mulaw", "alaw", "opus"]
 OPUS_RATES = (8000, 12_000, 16_000, 24_000, 48_000)
@@ -28,6 +28,8 @@ class Converter:
         self._samples_in = self._samples_out = 0
         self._anchor = (0.0, 0.0)  # where the segment starts, on the stream's clock and on the output's
         self._latest = 0.0
+        sample_bytes = {"pcm_s16le": 2, "pcm_f32le": 4}.get(encoding, 1)
+        self.bytes_per_second = OPUS_BITS_PER_SECOND / 8 if encoding == "opus" else sample_bytes * rate
         self.is_slow = encoding == "opus" or speed != 1
 
     @property

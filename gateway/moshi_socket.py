@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from ..engine.config import explain
 from ..engine.slots import Sampling
 from ..voices.errors import RequestError
+from .audio import OPUS_BITS_PER_SECOND
 from .channel import Channel
 from .dispatcher import Admission
 from .moshi_wire import Encoder, Format, InlineVoice, Text, parse
@@ -47,6 +48,8 @@ class _Connection:
             raise RequestError(f"bad query: {explain(error)}") from None
         self._text_options = self._dispatcher.settings.moshi_text_options(self._query.language)
         self._encoder = Encoder(self._query.format)
+        if self._query.format.startswith("OggOpus"):
+            peer.allow_for(OPUS_BITS_PER_SECOND / 8)
 
     async def serve(self) -> None:
         peer = self._peer

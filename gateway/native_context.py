@@ -26,6 +26,7 @@ class Context:
         )
         admission = Admission(max_wait=settings.queue_timeout, max_ahead=settings.max_queue)
         self._converter = Converter(request.encoding, request.sample_rate, request.speed)
+        self.bytes_per_second = self._converter.bytes_per_second
         self._transcript = _Transcript(settings.max_queued_text)
         self._sent_s = 0.0
         self._stack = ExitStack()

@@ -134,6 +134,7 @@ class _Connection:
         if len(self._contexts) >= (limit := self._dispatcher.settings.max_contexts):
             raise RequestError(f"a socket can have at most {limit} open contexts: end or cancel one", "limit")
         context = Context(self._dispatcher, request)
+        self._peer.allow_for(context.bytes_per_second)
         self._contexts[id] = context, asyncio.create_task(self._speak(id, context))
 
     async def _speak(self, id: ContextId, context: Context) -> None:

@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 CLOSE_NORMAL, CLOSE_POLICY_VIOLATION = 1000, 1008
 CLOSE_OF_CODE = {"overloaded": 1013, "engine_failed": 1011}
 MAX_CLOSE_REASON_BYTES = 123
+USUAL_BYTES_PER_SECOND = 48_000  # 16 bits at 24 kHz
 
 
 async def accept(socket: WebSocket, prepare: Callable[["Peer"], Callable[[], Awaitable[None]]]) -> None:
@@ -42,6 +43,12 @@ class Peer:
         self.query = {name: value for name, value in socket.query_params.items() if value}
         self._socket = socket
         self._settings = self.dispatcher.settings
+        self._send_timeout = self._settings.send_timeout
+
+    def allow_for(self, bytes_per_second: float) -> None:
+        """A client that reads as it plays empties its buffers in steps, which last longer in a lean format."""
+        timeout = self._settings.send_timeout * USUAL_BYTES_PER_SECOND / bytes_per_second
+        self._send_timeout = max(self._send_timeout, timeout)
 
     async def receive(self, is_idle: Callable[[], bool]) -> str | bytes:
         await asyncio.sleep(0)  # A burst of messages must not hold up other streams.
@@ -73,7 +80,7 @@ class Peer:
 
     async def _transmit(self, message: Message) -> None:
         try:
-            async with asyncio.timeout(self._settings.send_timeout):
+            async with asyncio.timeout(self._send_timeout):
                 await self._socket.send(message)
         except RuntimeError as error:  # The server has closed the socket itself, as for an oversized frame.
             raise WebSocketDisconnect from error

@@ -52,7 +52,9 @@ def _prepare_for_many_sockets(listener: socket.socket, settings: Settings) -> No
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     # Closing waits for unsent data, which a client that has vanished or stopped reading never takes.
     if sys.platform == "linux":
-        milliseconds = int(min(2000 * settings.send_timeout, 2**31 - 1))
+        milliseconds = int(
+            min(10_000 * settings.send_timeout, 2**31 - 1)
+        )  # longer than any format is allowed
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
 
 

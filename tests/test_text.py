@@ -27,7 +27,7 @@ RESPELLINGS = {
     "New York": "Noo Yawk City",
     "C#": "C sharp",
     "US": "U S",
-    "us": "us",
+    "Don": "Dawn",
     "café": "kaffay",
 }
 
@@ -146,8 +146,8 @@ def test_break_tags(tag, frames):
 
 
 def test_pronunciations():
-    text = "(SQL), sql's **C#** MySQL no-SQL new\nyork New Yorker US us CAFE\u0301"
-    expected = "sequel, sequel's C sharp MySQL no-sequel Noo Yawk City New Yorker U S us kaffay"
+    text = "(SQL), sql's **C#** MySQL no-SQL new\nyork New Yorker US us Don don't CAFE\u0301"
+    expected = "sequel, sequel's C sharp MySQL no-sequel Noo Yawk City New Yorker U S us Dawn don't kaffay"
     assert spoken(read([text], None, RESPELLINGS)) == expected
 
 

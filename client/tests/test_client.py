@@ -92,8 +92,14 @@ async def test_flush_and_cancel(client, server):
     await asyncio.to_thread(server.wait_for, used=0)
 
 
-async def test_cancel_after_the_last_event_still_tells_what_was_heard(client):
-    context = await client.open(encoding="mulaw", sample_rate=8000)
+@pytest.mark.parametrize("encoding", ["mulaw", "opus"])
+async def test_cancel_tells_what_was_heard_before_the_first_word_and_after_the_last_event(client, encoding):
+    context = await client.open(encoding=encoding, sample_rate=8000)
+    await context.send(f"Wonderful. {TEXT}")
+    while not isinstance(await anext(context), Audio):
+        pass
+    assert await context.cancel() == ""
+    context = await client.open(encoding=encoding, sample_rate=8000)
     await context.send(TEXT)
     await context.end()
     assert await context.cancel(words(await collect(context))[1].stop_s) == "Thank you"
@@ -123,6 +129,34 @@ async def test_a_lost_connection_loses_no_word_and_repeats_no_event(client, link
     starts = [word.start_s for word in words(events)]
     assert starts == sorted(starts)
     assert words(events)[-1].stop_s == pytest.approx(len(audio(events)) / 48_000, abs=0.5)
+
+
+async def test_a_pause_that_was_heard_is_not_replayed(client, link):
+    context = await client.open()
+    await context.send("Wait. <break time='2s'/>")
+    while not getattr(await anext(context), "flags", 0) & 2:
+        pass
+    link.cut()
+    await context.end()
+    assert audio(await collect(context)) == b""
+
+
+async def test_closing_while_connecting_leaves_no_socket(server):
+    client = AsyncClient(server.url, api_key=KEY)
+    opening = asyncio.create_task(client.open())
+    await asyncio.sleep(0)
+    await client.close()
+    with pytest.raises(VoxtickError, match="closed"):
+        await opening
+
+
+def test_a_program_exits_though_its_source_of_text_still_blocks(server):
+    code = f"""import queue, voxtick_client
+texts = queue.Queue()
+texts.put("Hello there. ")
+with voxtick_client.Client("{server.url}", api_key="{KEY}") as client:
+    next(client.speak(iter(texts.get, None)))"""
+    assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
 
 
 async def test_an_idle_context_outlives_many_connections(client, link):

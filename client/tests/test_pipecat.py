@@ -87,6 +87,13 @@ async def test_a_turn_gives_audio_at_the_pipelines_rate_and_timed_words(server, 
     )  # A slow machine can stall after the first phrase.
 
 
+async def test_symbols_and_markup_stay_in_the_history(server):
+    async with calling(server.url, language="fr") as call:
+        for text in ("Ça fait 30 €. Merci.", "Oui, 30 € ! Ça va ?", "**Tom** & Jerry 🙂 are here."):
+            await call.reply(text)
+            assert transcript(await call.until(f.TTSStoppedFrame)).replace(" ", "") == text.replace(" ", "")
+
+
 async def test_an_interruption_frees_the_slot_and_the_next_turn_is_clean(server):
     async with calling(server.url, options={"seed": 1}) as call:
         await call.worker.queue_frame(f.TTSSpeakFrame(f"{TEXT} " * 200))

@@ -3,11 +3,12 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Sequence
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from itertools import islice
 from typing import Any, Self, TypeVar, Unpack
 
-from .client import AsyncClient
+from .client import AsyncClient, closed_error
 from .context import AsyncContext
 from .types import DEFAULT_URL, Event, Options, VoxtickError
 
@@ -70,10 +71,12 @@ class Client:
             return await function(*arguments)
 
         if self._closed:
-            raise VoxtickError("the client was closed", "connection_failed")
+            raise closed_error()
         future = asyncio.run_coroutine_threadsafe(call(), self._loop)
         try:
             return future.result()
+        except CancelledError:
+            raise closed_error() from None
         finally:
             future.cancel()  # after Ctrl-C
 
@@ -118,5 +121,17 @@ class Context:
 async def _from_thread(parts: Iterable[str]) -> AsyncIterator[str]:
     """A language model's blocking stream must not hold up the audio."""
     iterator = iter(parts)
-    while taken := await asyncio.to_thread(list, islice(iterator, 1)):
+
+    def take(result: Future[list[str]]) -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result(list(islice(iterator, 1)))
+            except Exception as error:
+                result.set_exception(error)
+
+    while True:
+        # Not in a pool, which would keep the program from exiting while an abandoned stream blocks.
+        threading.Thread(target=take, args=(result := Future[list[str]](),), daemon=True).start()
+        if not (taken := await asyncio.wrap_future(result)):
+            return
         yield taken[0]

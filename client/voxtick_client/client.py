@@ -29,6 +29,7 @@ class AsyncClient:
         self, url: str = DEFAULT_URL, *, api_key: str | None = None, connect_timeout: float = 10.0
     ) -> None:
         self._dial = partial(dial, socket_url(url), api_key, connect_timeout)
+        self._closes = 0
         self._ids = itertools.count()
         self._contexts: dict[int, AsyncContext] = {}
         self._connecting = asyncio.Lock()
@@ -37,10 +38,14 @@ class AsyncClient:
 
     async def connect(self) -> None:
         """Optional. Connecting early keeps the handshake out of the first turn."""
+        closes = self._closes
         async with self._connecting:
             if self._outbox is not None:
                 return
             socket = await self._dial()
+            if closes != self._closes:
+                await socket.close()
+                raise closed_error()
             self._outbox = asyncio.Queue()
             for id, context in self._contexts.items():
                 for message in context._ledger.replay():
@@ -73,7 +78,8 @@ class AsyncClient:
                 await asyncio.gather(feeding, return_exceptions=True)
 
     async def close(self) -> None:
-        self._fail_all(VoxtickError("the client was closed", "connection_failed"))
+        self._closes += 1
+        self._fail_all(closed_error())
         for task in (tasks := list(self._tasks)):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -130,6 +136,10 @@ class AsyncClient:
     def _fail_all(self, error: VoxtickError) -> None:
         for context in list(self._contexts.values()):
             context._finish(error)
+
+
+def closed_error() -> VoxtickError:
+    return VoxtickError("the client was closed", "connection_failed")
 
 
 async def _write(socket: ClientConnection, outbox: asyncio.Queue[bytes]) -> None:

@@ -22,7 +22,7 @@ class AsyncContext:
         self._events: deque[Event] = deque()
         self._readable, self._has_room = asyncio.Event(), asyncio.Event()
         self._words: list[Word] = []
-        self._bytes_yielded = 0
+        self._yielded_s = 0.0
         self._ended = self._finished = False
         self._error: VoxtickError | None = None
 
@@ -56,8 +56,7 @@ class AsyncContext:
         self._events.clear()
         self._error = None
         self._finish()
-        yielded_s = self._ledger.seconds(self._bytes_yielded)
-        played_s = yielded_s if played_s is None else min(played_s, yielded_s)
+        played_s = self._yielded_s if played_s is None else min(played_s, self._yielded_s)
         heard = (word.text for word in self._words if word.start_s + word.stop_s <= 2 * played_s)
         return " ".join(filter(None, heard)) if played_s > 0 else ""
 
@@ -80,7 +79,7 @@ class AsyncContext:
         if isinstance(event, Word):
             self._words.append(event)
         elif isinstance(event, Audio):
-            self._bytes_yielded += len(event.data)
+            self._yielded_s = event.stop_s
         return event
 
     async def __aenter__(self) -> Self:

@@ -10,6 +10,7 @@ from .types import DEFAULT_SAMPLE_RATE, Audio, Event, Flushed, Options, Status, 
 
 Message = dict[str, Any]
 BYTES_PER_SAMPLE = {"pcm_s16le": 2, "pcm_f32le": 4, "mulaw": 1, "alaw": 1}
+IS_EOS = 2
 _NOT_WORDS = re.compile(r"(?:\s|</?break\b[^<>]{0,120}>)*", re.IGNORECASE)
 _SPACE = re.compile(r"\s*")
 
@@ -34,12 +35,9 @@ class Ledger:
         self._under_way: deque[Word] = deque()  # given out, with audio still to come
         self._repeats = 0  # words that were given out before the connection was lost
         self._bytes = 0
+        self._received_s = 0.0
         self._offset_s = 0.0  # at which this connection's audio starts
         self.replays = 0  # since the last progress
-
-    def seconds(self, byte_count: int) -> float:
-        """Opus does not tell its length without being decoded, so all of its words count as reached."""
-        return byte_count / self._bytes_per_second if self._bytes_per_second else float("inf")
 
     @property
     def has_unspoken_text(self) -> bool:
@@ -67,7 +65,7 @@ class Ledger:
         self._repeats += len(self._under_way)
         self._ahead.clear()
         self._under_way.clear()
-        self._offset_s = self.seconds(self._bytes) if self._bytes else 0.0
+        self._offset_s = self._received_s
         yield {"type": "open", **self._options}
         for entry in self._unspoken:
             yield {"type": "text", "text": entry.text[entry.start :]} if isinstance(entry, _Text) else entry
@@ -76,12 +74,11 @@ class Ledger:
         """The server sends words early. Here each comes just before the audio in which it starts."""
         match message["type"]:
             case "audio":
-                self._bytes += len(message["data"])
-                return [*self._reach(self.seconds(self._bytes)), Audio(message["data"], message["flags"])]
+                return self._receive_audio(message["data"], message["flags"])
             case "word":
                 times = (round(self._offset_s + message[name], 3) for name in ("start_s", "stop_s"))
                 self._ahead.append(Word(message["text"], message["spoken"], *times))
-                return self._reach(self.seconds(self._bytes))
+                return self._reach(self._received_s)
             case "status":
                 return [Status(message["flags"])]
             case "flushed":
@@ -92,6 +89,17 @@ class Ledger:
             case "done":
                 return self._reach(float("inf"))
         return []  # A newer server may send more kinds.
+
+    def _receive_audio(self, data: bytes, flags: int) -> list[Event]:
+        self._bytes += len(data)
+        if self._bytes_per_second:
+            self._received_s = self._bytes / self._bytes_per_second
+        else:
+            self._received_s = max(self._received_s, _ogg_seconds(data))
+        words = self._reach(self._received_s)
+        if flags & IS_EOS and self._unspoken and isinstance(entry := self._unspoken[0], _Text):
+            entry.start = entry.next_word_at  # The pauses that ended the segment have been heard.
+        return [*words, Audio(data, flags, self._received_s)]
 
     def _reach(self, seconds: float) -> list[Event]:
         words: list[Event] = []
@@ -125,3 +133,13 @@ class Ledger:
 def _skip(pattern: re.Pattern[str], text: str, start: int) -> int:
     match = pattern.match(text, start)
     return match.end() if match else start
+
+
+def _ogg_seconds(pages: bytes) -> float:
+    """A page's header counts the samples so far, at 48 kHz, and ends with the lengths of its segments."""
+    samples = start = 0
+    while start + 27 <= len(pages):
+        samples = max(samples, int.from_bytes(pages[start + 6 : start + 14], "little", signed=True))
+        body = start + 27 + pages[start + 26]
+        start = body + sum(pages[start + 27 : body])
+    return samples / 48_000

@@ -14,7 +14,8 @@ from pipecat.transcriptions.language import Language
 
 from .client import AsyncClient
 from .context import AsyncContext
-from .types import DEFAULT_URL, Audio, Options, SpeechOptions, VoxtickError, Word
+from .ledger import IS_EOS
+from .types import DEFAULT_URL, Audio, Options, SpeechOptions, Status, VoxtickError, Word
 
 KEEPALIVE_SECONDS = 0.5
 
@@ -146,6 +147,7 @@ class VoxtickTTSService(TTSService):
 
         # Pipecat times words from the turn's first audio, so the silence of a stall must be added.
         runs_dry_at, stalled_s = None, 0.0
+        last_word: list[tuple[str, float]] = []
         async for event in context:
             now = time.monotonic()
             if runs_dry_at is not None and now > runs_dry_at:
@@ -153,8 +155,16 @@ class VoxtickTTSService(TTSService):
             if isinstance(event, Audio):
                 runs_dry_at = (runs_dry_at or now) + len(event.data) / (2 * self.sample_rate)
                 await play(event.data)
+            elif isinstance(event, Word) and last_word and not any(map(str.isalnum, event.text)):
+                # Pipecat ends a sentence at its last letter or digit, and would drop the sign of "30 €."
+                last_word = [(f"{last_word[0][0]} {event.text}", last_word[0][1])]
             elif isinstance(event, Word):
-                await self.add_word_timestamps([(event.text, event.start_s + stalled_s)], context_id)
+                await self.add_word_timestamps(last_word, context_id)
+                last_word = [(event.text, event.start_s + stalled_s)]
+            if isinstance(event, Status) or (isinstance(event, Audio) and event.flags & IS_EOS):
+                await self.add_word_timestamps(last_word, context_id)
+                last_word = []
+        await self.add_word_timestamps(last_word, context_id)
         if runs_dry_at is None:  # A reply of one emoji is no failure, but Pipecat would count it as one.
             await play(bytes(2 * (self.sample_rate // 100)))
 

@@ -34,6 +34,7 @@ class Options(SpeechOptions, total=False):
 class Audio:
     data: bytes
     flags: int
+    stop_s: float  # the length of the context's audio, with this frame
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ _PLAIN_FORM = str.maketrans(
 _ADDRESS = regex.compile(r"@|://|\bwww\.")
 # A tool call between two replies leaves no space: "One moment.Your table is ready."
 _GLUED_SENTENCE = regex.compile(
-    r"""(?<=(?:[\w%)]{2}|\d)[.!?]{1,3}["')]?)(?=\p{Lu}\p{Ll}|\p{Lu}'|(?:[AIÀ]|OK,?)$)"""
+    r"""(?<=(?:[\w%)]{2}|\d|^(?=[!?]))[.!?]{1,3}["')]?)(?=\p{Lu}\p{Ll}|\p{Lu}'|(?:[AIÀ]|OK,?)$)"""
 )
 _PAUSE_MARK = regex.compile(r" ?(?:—+|(?<=\w)--(?=\w)|^--$|^[-–]$)|(?<=\p{L}),(?=\p{L})")
 # As in moshi: Kyutai's model was not trained on colons or parentheses.

@@ -33,16 +33,18 @@ CURRENCIES = """
 SCALES = """
     k K thousand: thousand; m M million Million: million; B bn billion Billion: billion; T trillion: trillion
 """
+PERIODS = {"mo": "month", "yr": "year", "wk": "week", "hr": "hour", "h": "hour", "min": "minute"}
+PLACES = "seat|room|apt|apartment|flat|gate|unit|suite|platform"  # 14K is then no thousand
 SMALL_CHANGE = {"GBP": ("penny", "pence"), "INR": ("paisa", "paise")}
 
 
 class English(Language):
     code = "en"
-    integer = r"\d{1,3}(?:,\d{3}){1,4}(?!\d)|[1-9]\d{0,2}(?: 000){1,3}(?!\d)|\d+"
+    integer = r"\d{1,3}(?:,\d\d){0,2}(?:,\d{3}){1,4}(?!\d)|[1-9]\d{0,2}(?: 000){1,3}(?!\d)|\d+"
     decimal_marks = "."
     words = MappingProxyType(
         {word: word for word in ("point", "minus", "to", "times", "per", "out of", "number", "about")}
-        | {"version point": "point"}
+        | {"version point": "point", "star": "star", "hash": "pound"}
     )
     symbols = MappingProxyType(
         {"&": "and", "+": "plus", "=": "equals", "%": "percent", "@": "at", "×": "times", "÷": "divided by"}
@@ -60,9 +62,9 @@ class English(Language):
     code_labels = (
         r"code|pin|zip|otp|passcode|id|reference|ref\.?|confirmation|locator|extension|ext\.?"
         r"|ending(?: in| with)?|(?:account|booking|card|case|confirmation|flight|order|phone|policy"
-        r"|reference|ticket|tracking) number"
+        r"|reference|ticket|tracking) number|last (?:four|4|six|6) digits"
     )
-    date_labels = "on|until|due"
+    date_labels = "on|until|due|(?:mon|tues|wednes|thurs|fri|satur|sun)day,?"
 
     def own_rules(self) -> list[Rule]:
         month, short_month = any_of(MONTH_OF_NAME), any_of(MONTH_OF_NAME.keys() - MONTHS)
@@ -71,8 +73,11 @@ class English(Language):
         half = rf"(?P<half>[AaPp])\.?[Mm]{END}(?:(?<=\..)\.(?= [a-z\d]|[,;?!)–-]))?"
         clock = r"(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?"
         before_day = rf"\b{month}\.? (?:\d\d?{suffix}?[-–])?"
-        before_year = rf"\b(?:{month}\.?(?: \d\d?{suffix}?)?,?|(?i:in|since|year|until|circa)) "
-        before_decade = r"\b(?i:the|early|mid|late|my|your|his|her|their)[ -]"
+        year_words = "(?i:in|since|year|until|circa|from|between)"
+        before_year = rf"\b(?:{month}\.?(?: \d\d?{suffix}?)?,?|{year_words}|1\d{{3}} (?:to|and)) "
+        before_decade = (
+            r"(?:\b(?i:the|early|mid|late|my|your|his|her|their|upper|high|low|lower)|0s (?:and|or|to))[ -]"
+        )
         return [
             Rule(rf"(?:{clock}|(?P<hour>0?[1-9]|1[0-2])(?:\.(?P<minute>[0-5]\d))?) ?{half}", self._time),
             Rule(rf"(?<!:){clock}(?!\d)", self._time),
@@ -86,6 +91,32 @@ class English(Language):
             Rule(rf"(?:(?P<decade>(?:1\d|20)\d0)|'(?P<decade>[2-9]0))'?s{END}", self._decade),
             Rule(rf"(?P<decade>[2-9]0)'?s{END}", self._decade, before_decade),
             Rule(rf"1[1-9]\d\d{NUMBER_END}(?!%)", lambda match: _year(int(match[0])), before_year),
+            Rule(
+                rf"\d{{1,4}}(?=[A-Z]{END})",
+                lambda match: self.number(match[0]),
+                after=rf"\b(?i:{PLACES})\.? ",
+            ),
+            Rule(
+                rf"(?P<count>\d\d?)m{END}",
+                lambda m: " ".join(self.counted(m["count"], self.units["min"])),
+                after=r"\dh ?",
+            ),
+            Rule(
+                rf"(?:[2-9]11|999|112){NUMBER_END}",
+                lambda match: self.digits(match[0]),
+                after=r"\b(?i:call|dial) ",
+            ),
+            Rule(
+                rf"\d{{5,12}}(?<!000){NUMBER_END}",
+                lambda match: self.digits(match[0]),
+                after=r"\b(?:[Oo]rder|[A-Z]{2}) ",
+            ),
+            Rule(
+                rf"/(?P<period>{any_of(PERIODS)}){END}",
+                lambda match: f"per {PERIODS[match['period']]}",
+                after=r"\d[kK€]?",
+            ),
+            Rule(rf"/(?=[4-9]\d{NUMBER_END})", "over", after=r"\b1\d\d"),
             Rule(rf"24/7{END}", "twenty-four seven"),
             Rule(r"No\.(?= ?\d)", "number", after=r"\w "),
             Rule(r"""(?P<feet>\d)'(?P<inches>1[01]|\d)(?!\d)"?""", self._height),

@@ -54,6 +54,7 @@ class French(Language):
     words = MappingProxyType(
         {"point": "virgule", "version point": "point", "minus": "moins", "to": "à", "times": "fois"}
         | {"per": "par", "out of": "sur", "number": "numéro", "about": "environ"}
+        | {"star": "étoile", "hash": "dièse"}
     )
     symbols = MappingProxyType(
         {
@@ -80,12 +81,14 @@ class French(Language):
         r"code(?: de \w{1,15})?|pin|identifiant|référence|réf\.?"
         r"|numéro de (?:commande|compte|dossier|réservation|suivi|vol)"
     )
-    date_labels = "le|du|au"
+    date_labels = "le|du|au|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche"
 
     def own_rules(self) -> list[Rule]:
         hour, minute = r"(?P<hour>[01]?\d|2[0-4])", r"(?P<minute>[0-5]\d)"
         suffix = r"(?P<suffix>ers?|[èe]?res?|ndes?|nds?|i?[èe]mes?|es?)"
         return [
+            Rule(rf"7 ?j/7{END}", "sept jours sur sept"),
+            Rule(rf"24 ?h/24{END}", "vingt-quatre heures sur vingt-quatre"),
             Rule(
                 rf"(?<![:.,]){hour}(?: ?(?P<unit>[hH]) ?|:){minute}(?::(?P<second>[0-5]\d)| ?min)?{END}",
                 self._time,
@@ -132,6 +135,8 @@ class French(Language):
 
     def phone_group(self, group: str) -> str:
         """Read in pairs, after the country's code."""
+        if len(group) <= 3:
+            return self.number(group)
         if len(group) == 11 and group.startswith("33"):
             return f"{self.number(group[:2])}, {self.phone_group(group[2:])}"
         return ", ".join(map(self.number, regex.findall(r"^\d(?=(?:\d\d)*$)|\d\d", group)))

@@ -97,7 +97,7 @@ class FrontEnd:
                 parts += [*self._rewrite([], final=True), *self._pause(found.seconds)]
             else:
                 speech = part_sentences(self._markup.strip(self._mark_speakers(simplify(found.text)), found))
-                parts += self._rewrite([Draft(found.text, speech)], final=False)
+                parts += self._rewrite([Draft(found.text, speech, found.starts_line)], final=False)
         return parts + self._rewrite([], final=True) if final else parts
 
     def feed_tokens(self, tokens: tuple[int, ...], text: str) -> list[Piece | Pause]:

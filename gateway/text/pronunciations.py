@@ -13,16 +13,22 @@ Respellings = dict[
     Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)],
     Annotated[str, StringConstraints(max_length=200)],
 ]
-_TOKEN = regex.compile(r"[^\W_]+|\S")
+_TOKEN = regex.compile(r"[^\W_]+(?:'t\b)?|\S")  # "Don" is not part of "don't".
 
 
 class Pronunciations:
-    """Case is ignored, except to choose between entries that differ only in case."""
+    """Case matters only in keys such as US, and between entries that differ only in case."""
+
+    spans_lines = True
 
     def __init__(self, entries: Mapping[str, str], fallback: "Pronunciations | None" = None) -> None:
         self._exact = {" ".join(simplify(key).split()): simplify(value) for key, value in entries.items()}
-        self._folded = {key.casefold(): value for key, value in self._exact.items()}
-        self._beginnings = {key[: token.end()] for key in self._folded for token in _TOKEN.finditer(key)}
+        self._folded = {
+            key.casefold(): value for key, value in self._exact.items() if len(key) > 2 or not key.isupper()
+        }
+        self._beginnings = {
+            key[: token.end()] for key in map(str.casefold, self._exact) for token in _TOKEN.finditer(key)
+        }
         self._unfinished = {key[:at] for key in self._folded for at, char in enumerate(key) if char == " "}
         self._layers: list[Pronunciations] = [self, *(fallback._layers if fallback else ())]
 

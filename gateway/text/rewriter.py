@@ -1,7 +1,7 @@
 """Applies rules that may span several pieces, holding a piece only while a later one could change it."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple, Protocol
 
@@ -13,6 +13,7 @@ MAX_HELD_PIECES = 16
 class Draft:
     written: str
     speech: str
+    starts_line: bool
 
 
 class Edit(NamedTuple):
@@ -22,6 +23,8 @@ class Edit(NamedTuple):
 
 
 class Rules(Protocol):
+    spans_lines: bool
+
     def scan(self, text: str, start: int) -> tuple[list[Edit], int]:
         """The edits from `start` on, and the position from which more text could change them.
 
@@ -39,6 +42,8 @@ class Rewriter:
     def feed(self, drafts: list[Draft], final: bool) -> list[Draft]:
         done: list[Draft] = []
         for draft in drafts:  # One at a time, so that the result cannot depend on how they were grouped.
+            if draft.starts_line and self.held and not self._rules.spans_lines:
+                done += self._release(final=True)
             self.held.append(draft)
             # Markup and emoji part what is on either side of them.
             done += self._release(final=not draft.speech or len(self.held) >= MAX_HELD_PIECES)
@@ -56,7 +61,7 @@ class Rewriter:
                 count = bisect_right(starts, edit.start) - 1
 
         speech = _apply([edit for edit in edits if edit.start < starts[count]], text, starts[: count + 1])
-        done = [Draft(draft.written, words) for draft, words in zip(self.held, speech, strict=False)]
+        done = [replace(draft, speech=words) for draft, words in zip(self.held, speech, strict=False)]
         self._context = text[: starts[count]][-CONTEXT_CHARACTERS:]
         del self.held[:count]
         return done
@@ -90,4 +95,4 @@ def _apply(edits: list[Edit], text: str, starts: list[int]) -> list[str]:
 
 def _joins(character: str) -> bool:
     """Whether words put next to this character need a space."""
-    return character.isalnum() or character in ("/", "%")
+    return character.isalnum() or character in ("/", "%", "(")

@@ -24,6 +24,8 @@ class Verbalizer:
     come, so a rule names earlier pieces in `after` instead.
     """
 
+    spans_lines = False  # A line that ends with 2 does not make a date with one that starts "May I".
+
     def __init__(self, language: Language) -> None:
         self._language = language
         self._number = rf"(?:(?:{language.integer})(?:[{language.decimal_marks}]\d+)?|(?<![^ ($€£])\.\d+)"
@@ -88,12 +90,13 @@ class Verbalizer:
         month, mark = r"(?P<month>0?[1-9]|1[0-2])", r"(?P<mark>[/.-])"
         orders = [f"{DAY}{mark}{month}", f"{month}{mark}{DAY}"]
         either_order = "|".join(orders if self._language.day_first else reversed(orders))
+        not_measure = r"(?:\Z|(?!inch|cup|mile|pound|of |tb?sp).)"
         year = r"(?P=mark)(?P<year>[12]\d{3})|(?<=/\d\d?)/(?P<year>\d\d)"
         return [
             Rule(rf"(?P<year>\d{{4}}){mark}{month}(?P=mark){DAY}(?:T(?=\d)|{END})", self._date),
             Rule(rf"(?:{either_order})(?:{year}){END}", self._date),
             Rule(
-                rf"(?=\d\d?/)(?:{either_order}){NUMBER_END}",
+                rf"(?=\d\d?/)(?:{either_order}){NUMBER_END}(?=[^ ]| {not_measure})",
                 self._date,
                 after=rf"\b(?i:{self._language.date_labels}) ",
             ),
@@ -106,12 +109,13 @@ class Verbalizer:
         return f"{words}," if match[0].endswith("T") else words
 
     def _phone_rules(self) -> list[Rule]:
+        international = r"\d{1,3}(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){7,10}\d{0,2}"
         patterns = [
-            rf"(?<![\w)])\+(?:\d{{8,15}}|\d{{1,3}}(?:[ .-]?\(\d{{1,4}}\))?(?:[ .-]?\d){{7,12}}){NUMBER_END}",
+            rf"(?<![\w)])\+(?:\d{{8,15}}|{international}){NUMBER_END}",
             rf"(?:1[ .-])?(?:\(\d{{3}}\) ?\d{{3}}[ .-]|\d{{3}}(?P<mark>[ .-])\d{{3}}(?P=mark))\d{{4}}{END}",
-            rf"(?<!\d[.,:])0\d(?:[ .-]?\d){{7,10}}{NUMBER_END}",
+            rf"(?<!\d[.,:])0(?:\d| 8(?=\d\d))(?:[ .-]?\d){{7,10}}{NUMBER_END}",
             rf"\d{{2,6}}(?:-\d{{2,8}}){{2,5}}{END}",
-            rf"\d{{3,8}}(?<!00)-\d{{4,8}}(?<!00|(?:19|20)\d\d-\d{{4}}){END}",  # Round numbers make a range.
+            rf"\d{{3,8}}-\d{{4,8}}(?<!0-\d+0|(?:1\d|20)\d\d-\d{{4}}){END}",  # Round numbers make a range.
             rf"(?!(?:19|20)\d\d )\d{{4}}(?: \d{{4}}){{3}}{END}",
         ]
         return [Rule(pattern, self._phone) for pattern in patterns]
@@ -125,22 +129,29 @@ class Verbalizer:
     def _quantity_rules(self) -> list[Rule]:
         language, number = self._language, self._number
         amount, currency = f"(?P<amount>{number})", f"(?P<currency>{self._currency})"
-        scale = rf"(?: ?(?P<scale>{any_of(language.scales)}){END})?"
+        scales = any_of(language.scales)
+        scale = rf"(?:(?: (?=\w\w))?(?P<scale>{scales}){END})?"  # not the T of "$5 T-shirts"
         low, whole = rf"(?:(?P<low>{number})[-–]\$?)?", r"(?P<whole>\d{1,3})"
-        label = rf"\b(?i:{language.code_labels}) ?:? (?:(?:is|est) ?:? )?\#?"
+        label = rf"\b(?i:{language.code_labels}) ?:? (?:(?:is|are|est|est le) ?:? )?\#?"
         code = rf"[A-Z\d]{{1,24}}(?:-[A-Z\d]{{1,12}}){{0,5}}{NUMBER_END}(?!-\w)"
         # Capitals and digits mixed, unless it is a name with a number, such as COVID-19.
         mixed = r"(?=[A-Z\d-]{5})(?=[\d-]{0,40}[A-Z])(?=[A-Z-]{0,40}\d)(?![A-Z]{3,20}-\d\d?\b)"
         return [
             Rule(rf"(?![a-z]){currency} ?{low}{amount}{scale}(?: (?:dollar|euro)s?{END})?", self._money),
-            Rule(rf"(?<!{LETTER}){amount}{scale} ?{currency}(?!\w)", self._money),
+            Rule(rf"(?<!{LETTER}){amount}(?: ?(?P<scale>{scales}))? ?{currency}(?!\w)", self._money),
+            Rule(rf"\d{{3}} \d{{3}}{NUMBER_END}", self._phone, after=label),
             Rule(rf"(?=[A-Z\d-]{{3}}){code}", self._code, after=label),
-            Rule(rf"\d{{4,20}}{NUMBER_END}", self._code, after="#"),
+            Rule(rf"\d{{4,20}}{NUMBER_END}", self._code, after="#|[nN]° ?"),
             Rule(rf"(?:{whole} ?)?(?P<part>{any_of(FRACTION_GLYPHS)})", self._fraction),
             Rule(rf"(?<!/)(?:{whole} )?(?P<part>1/[2-9]|2/[35]|3/[458]|[57]/8){NUMBER_END}", self._fraction),
             Rule(rf"(?<!{LETTER}){amount} ?(?P<unit>{self._unit})(?![\w²³']|[-.]{LETTER})", self._measure),
-            # 4K is a screen and 12B a seat.
-            Rule(rf"(?<!\w){amount}(?P<scale>[kKMB]|bn){END}(?<! (?:[48]K|\d\d?B))", self._scaled),
+            Rule(
+                rf"{self._unit}{END}",
+                lambda match: language.units[match[0]][0],
+                after=rf"(?:\d/\d|{any_of(FRACTION_GLYPHS)}) ",
+            ),
+            # 4K is a screen, and 221B an address.
+            Rule(rf"(?<!\w){amount}(?P<scale>[kKMB]|bn){END}(?<! (?:[48]K|\d+B))", self._scaled),
             Rule(rf"{mixed}{code}|[B-DF-HJ-NP-TV-XZ]{{5,8}}{END}", self._code),
             Rule(rf"(?!{number}(?!\.?\d))\d{{1,4}}(?:\.\d{{1,4}}){{2,3}}(?!\d)", self._version),
             Rule(number, lambda match: language.bare_number(match[0])),
@@ -197,18 +208,31 @@ class Verbalizer:
         return [
             Rule(any_of(symbols.keys() - {"<", ">"}), lambda match: symbols[match[0]]),
             Rule(rf"[-–](?={amount})", words["minus"], after="[ (:=]"),
-            Rule(r"[-–](?= \d[\d.,]{0,20} =)", words["minus"], after=r"\d "),
+            Rule(r"[-–](?= ?\d[\d.,]{0,20} ?=)", words["minus"], after=r"\d ?"),
             Rule(rf"[-–](?={amount})", words["to"], after=measured),
             Rule(rf"–(?= {amount})", words["to"], after=f"{measured} "),
             Rule(r"-(?= \d)", words["to"], after=rf"\d(?:[:h]\d\d| ?h| ?{half_day}) "),
+            Rule(r"-(?= [$€£]?(?P<next>\d{1,9})(?P<asks>\??))", self._spaced_hyphen, after=r"\d%? "),
             Rule(r"[x*](?= ?\d)|\*(?= )", words["times"], after=r"\d ?"),
             Rule(r"x(?!\w)", words["times"], after=r"\d"),
             Rule(rf"/(?={LETTER})", words["per"], after=measured),
             Rule(rf"/(?=(?:5|10|20|100){NUMBER_END})", words["out of"], after=r"\d"),
             Rule(r"/(?=\d)", "", after=r"\d"),
             Rule(r"#(?=\d)", words["number"]),
+            Rule(r"\*(?= )", words["star"], after=" "),
+            Rule(r"#(?=[ .,])", words["hash"], after=" "),
             Rule(rf"~(?={amount})", words["about"]),
             # These two leave alone what looks like a tag.
             Rule(rf"<(?![=/]|{LETTER}[^ ]{{0,40}}>)", symbols["<"]),
             Rule(">", symbols[">"], after=r"(?<!<[^ ]{1,40})"),
         ]
+
+    def _spaced_hyphen(self, match: Match) -> Reading:
+        """In "Option 1 - 20 minutes" it is only a dash."""
+        before = regex.search(
+            r"(?P<label>(?i:option|step|plan|day|tier|[ée]tape|jour) )?(?<!\d)(?P<last>\d{1,9})%? $",
+            match.string[: match.start()],
+        )
+        if before and not before["label"] and int(before["last"]) < int(match["next"]):
+            return self._language.words["to"]
+        return self._language.words["minus"] if match["asks"] else "-"

@@ -109,7 +109,8 @@ async def _write(events: AsyncGenerator[Message, None], words: int, output: Path
         ):
             async with aclosing(events):
                 async for event in events:
-                    progress.start()  # Not sooner: loading may show download bars of its own.
+                    if event["type"] != "ready":  # Not sooner: loading may show download bars of its own.
+                        progress.start()
                     if event["type"] == "audio":
                         writer.write(pcm := np.frombuffer(event["data"], "<f4"))
                         samples += len(pcm)

@@ -46,7 +46,7 @@ class Peer:
         self._send_timeout = self._settings.send_timeout
 
     def allow_for(self, bytes_per_second: float) -> None:
-        """A client that reads as it plays empties its buffers in steps, which last longer in a lean format."""
+        """A client that reads as it plays empties its buffers in steps, longer ones in a lean format."""
         timeout = self._settings.send_timeout * USUAL_BYTES_PER_SECOND / bytes_per_second
         self._send_timeout = max(self._send_timeout, timeout)
 

@@ -3,6 +3,7 @@
 import random
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from moshi.models import lm
@@ -18,6 +19,7 @@ from voxtick.engine.dsm.model import DsmModel
 from voxtick.engine.graphs import bucket_widths
 from voxtick.engine.service import Service
 from voxtick.engine.slots import Sampling
+from voxtick.voices.embedding import check_embedding
 
 
 def trace(function):
@@ -70,7 +72,7 @@ def test_a_failed_capture_is_reported_and_the_engine_serves_without_graphs(check
 def test_every_tensor_is_on_the_models_device(undistilled):
     """Fake tensors refuse to mix devices, as CUDA does."""
     model = DsmModel(2, Config(hf_repo=undistilled, device="meta", dtype="bfloat16"))
-    model.open(0, None, Sampling())
+    model.open(0, (check_embedding(np.ones((1, 512, 125)), 512),), Sampling())
     network, rows = model.network, torch.zeros(2, dtype=torch.long, device="meta")
     network.sampler.fixed_shapes = True
     with torch.inference_mode(), FakeTensorMode(allow_non_fake_inputs=True):

@@ -126,7 +126,8 @@ def test_piper_voices_are_dropped_into_a_folder_and_speak_in_dialogue(tmp_path):
         (tmp_path / "slow.onnx").symlink_to(voice)
         wait_until(lambda: "slow.onnx.json is missing" in rejected().get("slow.onnx", ""))
         assert "incomplete" in rejected()["half.onnx"]
-        assert "half.onnx" in server.say("Hello.", voice="half").messages[-1]["message"]
+        with server.connect(voice="half") as client:
+            assert "half.onnx" in client.receive()["message"]
         (tmp_path / "slow.onnx.json").write_text(json.dumps(settings))
         wait_until(lambda: "slow" in server.voice_names())
         reply = server.speak(

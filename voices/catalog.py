@@ -33,7 +33,7 @@ class Catalog:
         self._aliases: dict[str, str] = {}
         self._listings: list[Listing] = []
         self._seen: dict[str, Entry] = {}  # at the last look, settled or not
-        self._settled = False
+        self.settled = False
 
     def look(self, at_once: bool = False) -> list[str]:
         """Returns the names that changed. A change counts once two looks agree on it, unless `at_once`.
@@ -41,7 +41,7 @@ class Catalog:
         So a file that is being written, or replaced by way of deleting it, goes on as it was.
         """
         listings = [source.list() for source in self.sources]
-        if self._settled and listings == self._listings:
+        if self.settled and listings == self._listings:
             return []
         seen = self._name(listings)
         changed = [
@@ -52,7 +52,7 @@ class Catalog:
         for name in agreed:
             if name not in seen:
                 del entries[name]
-        self._listings, self._seen, self._settled = listings, seen, len(agreed) == len(changed)
+        self._listings, self._seen, self.settled = listings, seen, len(agreed) == len(changed)
         self.entries = dict(sorted(entries.items()))
         usable_last = sorted(self.entries.values(), key=lambda entry: not entry.reason)
         self._aliases = {without_audio_suffix(entry.name): entry.name for entry in usable_last}

@@ -18,8 +18,9 @@ from .sources import Snapshot, Source
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.3
-CHECK_SECONDS = 0.3  # in one round, so that a new file never waits behind thousands of old ones
+# Between looks: longer while nothing is happening, if looking takes a noticeable share of a core.
+MIN_POLL_SECONDS, MAX_POLL_SECONDS, IDLE_SHARE = 0.25, 0.9, 0.04
+CHECK_SECONDS = 0.15  # in one round, so that a new file never waits behind thousands of old ones
 CHECKED_KEPT, PREPARED_KEPT = 128, 256  # in host memory; these are also the last good versions
 PREPARING_THREADS = 8  # A download does not hold up other voices.
 
@@ -55,6 +56,10 @@ class Library:
                         self._prepared.pop(name, None)
             self._unchecked += sorted(changed, reverse=True)
             self._check_for(CHECK_SECONDS)
+
+    @property
+    def is_settled(self) -> bool:
+        return self.catalog.settled and not self._unchecked
 
     def check_all(self) -> None:
         with self._looking:
@@ -197,14 +202,17 @@ class Library:
 
 
 def _poll(reference: "weakref.ref[Library]") -> None:
+    wait = 0.0
     while True:
-        time.sleep(POLL_SECONDS)
+        time.sleep(min(max(wait, MIN_POLL_SECONDS), MAX_POLL_SECONDS))
         if (library := reference()) is None:
             return
+        began = time.monotonic()
         try:
             library.refresh()
         except Exception:  # One odd file must not end the watch.
             logger.exception("cannot look at the voices")
+        wait = (time.monotonic() - began) / IDLE_SHARE if library.is_settled else 0
         del library
 
 

@@ -90,7 +90,7 @@ class Verbalizer:
         month, mark = r"(?P<month>0?[1-9]|1[0-2])", r"(?P<mark>[/.-])"
         orders = [f"{DAY}{mark}{month}", f"{month}{mark}{DAY}"]
         either_order = "|".join(orders if self._language.day_first else reversed(orders))
-        not_measure = r"(?:\Z|(?!inch|cup|mile|pound|of |tb?sp).)"
+        not_measure = r"(?:(?!inch|cup|mile|pound|of |tb?sp).|\Z)"
         year = r"(?P=mark)(?P<year>[12]\d{3})|(?<=/\d\d?)/(?P<year>\d\d)"
         return [
             Rule(rf"(?P<year>\d{{4}}){mark}{month}(?P=mark){DAY}(?:T(?=\d)|{END})", self._date),

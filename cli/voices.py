@@ -16,7 +16,7 @@ from ..engine.voice_setup import addresses
 from ..voices.errors import RequestError, VoxtickError, first_line
 from ..voices.formats import CLONING_MODEL, Prepared, Raw, VoiceFormat, without_model_suffix
 from ..voices.library import Library
-from ..voices.recording import AUDIO_SUFFIXES, SAMPLE_RATE, Recording
+from ..voices.recording import SAMPLE_RATE, Recording
 from ..voices.sources import open_source
 from ..voices.store import add_piper_voice, add_voice
 from .options import VoiceEncoder, Voices, option, server_url, voice_folders
@@ -67,10 +67,11 @@ def add(
     try:
         with file.open("rb") as data:
             if url and not voices:
-                name = _ask(url, "PUT", f"/{quote(name)}", admin_key, data.read())["name"]
-            elif (
-                library := _open_library(model or _model_for(file), voices, voice_encoder)
-            ).format.kind == "piper":
+                suffix = file.name.removeprefix(without_model_suffix(file.name))  # It names the model.
+                name = _ask(
+                    url, "PUT", f"/{quote(without_model_suffix(name) + suffix)}", admin_key, data.read()
+                )["name"]
+            elif (library := _open_library(model, voices, voice_encoder, file.name)).format.kind == "piper":
                 name = add_piper_voice(library, name, file)
             else:
                 name, _ = add_voice(library, name, data, file.name)
@@ -94,10 +95,10 @@ def check(
             library.check_all()
             results += [(entry.path, entry.reason) for entry in library.catalog.entries.values()]
             continue
-        is_audio = path.suffix.lower() in AUDIO_SUFFIXES
-        guess = CLONING_MODEL if is_audio and not voice_encoder else _model_for(path) or KYUTAI_MODEL
         try:
-            voice = _format(_config(model or guess, None, voice_encoder)).read(path)
+            voice = _format(
+                _config(model or _model_for([path.name], voice_encoder), None, voice_encoder)
+            ).read(path)
             used = f" ({len(voice.pcm) / SAMPLE_RATE:.1f} s used)" if isinstance(voice, Recording) else ""
             results.append((f"{path}{used}", None))
         except RequestError as error:
@@ -109,8 +110,10 @@ def check(
     raise typer.Exit(any(reason for _, reason in results))
 
 
-def _model_for(file: Path) -> str | None:
-    return PIPER_MODEL if file.suffix == ".onnx" else None
+def _model_for(files: list[str], encoder: Path | None) -> str:
+    if any(file.endswith(".onnx") for file in files):
+        return PIPER_MODEL
+    return KYUTAI_MODEL if encoder or any(file.endswith(".safetensors") for file in files) else CLONING_MODEL
 
 
 def _config(model: str, voices: list[str] | None, encoder: Path | None) -> Config:
@@ -129,13 +132,16 @@ def _format(config: Config) -> VoiceFormat:
     return known.get(str(config.hf_repo)) or voice_format(config)
 
 
-def _open_library(model: str | None, voices: list[str] | None, encoder: Path | None) -> Library:
+def _open_library(
+    model: str | None, voices: list[str] | None, encoder: Path | None, new: str = ""
+) -> Library:
     if not (any(voice_folders(voices)) or model not in (None, PIPER_MODEL)):
         raise VoxtickError("say where the voices are, with --voices FOLDER, --model or --url")
     config = _config(model or KYUTAI_MODEL, voices, encoder)
     sources = list(map(open_source, addresses(config)))
-    if model is None and any(path.endswith(".onnx") for source in sources for path in source.list()):
-        config = _config(PIPER_MODEL, voices, encoder)
+    if model is None:
+        files = [new, *(path for source in sources for path in source.list())]
+        config = _config(_model_for(files, encoder), voices, encoder)
     format = _format(config)
 
     def encode(voice: Raw) -> Prepared:

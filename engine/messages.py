@@ -57,6 +57,13 @@ class Close:
 
 
 @dataclass(frozen=True)
+class Forget:
+    """The stream will have no more segments."""
+
+    stream: int
+
+
+@dataclass(frozen=True)
 class Acknowledge:
     """The gateway is done with the oldest report's bank."""
 
@@ -75,7 +82,7 @@ class Encoded:
     result: Prepared | RequestError
 
 
-Command = Open | Push | End | Hold | Close | Acknowledge | Encode
+Command = Open | Push | End | Hold | Close | Forget | Acknowledge | Encode
 
 
 @dataclass

@@ -27,10 +27,11 @@ class Scheduler:
     def is_open(self, slot: int) -> bool:
         return slot in self._runs_dry_at
 
-    def open(self, slot: int, voices: Voices, sampling: Sampling) -> None:
+    def open(self, slot: int, voices: Voices, sampling: Sampling) -> object:
         self.free(slot)
-        self._model.open(slot, voices, sampling)
+        keep = self._model.open(slot, voices, sampling)
         self._runs_dry_at[slot] = self._clock()
+        return keep
 
     def push(self, slot: int, entry: Entry) -> None:
         self._model.push(slot, entry)

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from ..voices.errors import RequestError, first_line
 from ..voices.formats import Prepared
-from ..voices.sources import Snapshot
+from ..voices.library import work_for
 from .config import explain
 from .dsm.feeder import PAD
 from .scheduler import Scheduler
@@ -113,10 +113,7 @@ class Service:
         )
         self._opening[slot] = opening = _Opening(list(map(library.request, entries)), sampling)
         # A local embedding takes a millisecond, and the host expects its stream to start in this step.
-        if all(
-            entry.path.endswith(".safetensors") and not isinstance(entry.source, Snapshot)
-            for entry in entries
-        ):
+        if all(work_for(entry) == "reading" for entry in entries):
             wait(opening.voices)
         self._open_if_ready(slot)
 

@@ -107,7 +107,8 @@ class SlotModel(Protocol):
         """Prepare a voice. It may take seconds, so it is called from another thread than the rest."""
         ...
 
-    def open(self, slot: int, voices: Voices, sampling: Sampling) -> None: ...
+    def open(self, slot: int, voices: Voices, sampling: Sampling) -> object:
+        """While the result is kept, the same voices can be opened again, whatever becomes of their files."""
 
     def push(self, slot: int, entry: Entry) -> None: ...
 

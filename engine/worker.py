@@ -25,6 +25,7 @@ from .messages import (
     Encode,
     Encoded,
     End,
+    Forget,
     Hold,
     Load,
     Open,
@@ -59,6 +60,7 @@ class Worker:
         self._free_slots = list(reversed(range(model.slots)))
         self._by_id: dict[int, _Stream] = {}
         self._by_slot: dict[int, _Stream] = {}
+        self._kept: dict[int, object] = {}  # for each stream, between its segments
         self._report = Report(bank=0)
         self._unacknowledged = 0
 
@@ -87,6 +89,9 @@ class Worker:
         if isinstance(command, Encode):
             self._encoder.submit(self._encode, command)
             return
+        if isinstance(command, Forget):
+            self._kept.pop(command.stream, None)
+            return
         if isinstance(command, Open):
             stream = _Stream(command.stream, self._free_slots.pop())
             self._by_id[stream.id] = self._by_slot[stream.slot] = stream
@@ -95,7 +100,7 @@ class Worker:
         try:
             match command:
                 case Open(_, voices, sampling):
-                    self._scheduler.open(stream.slot, voices, sampling)
+                    self._kept[stream.id] = self._scheduler.open(stream.slot, voices, sampling)
                 case Push(_, entries):
                     stream.entries += len(entries)
                     for entry in entries:

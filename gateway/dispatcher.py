@@ -2,13 +2,14 @@
 
 import asyncio
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
-from ..engine.messages import Close
+from ..engine.messages import Close, Forget
 from ..engine.slots import Flag, Sampling, cast
 from ..engine.voice_setup import open_library
 from ..voices.errors import RequestError, first_line
@@ -70,8 +71,8 @@ class Dispatcher:
         voices = (await engine.loaded()).voices
         listening = asyncio.create_task(engine.next_report())  # for the default voice to be prepared
         try:
-            self._library = await asyncio.to_thread(
-                open_library, engine.request.config, voices, engine.encode, True
+            self._library = await _in_daemon_thread(
+                lambda: open_library(engine.request.config, voices, engine.encode, may_be_empty=True)
             )
         finally:
             listening.cancel()
@@ -113,6 +114,7 @@ class Dispatcher:
             del self._channels[id], self._admissions[id]
             self._stop_flush_timer(id)
             self._release(id)
+            self.engine.send(Forget(id))
 
     async def _deliver_tick(self) -> None:
         report, frames = await self.engine.next_report()
@@ -193,6 +195,15 @@ class Dispatcher:
             first = next(iter(self._waiting))
             _cancel(self._waiting, first)
             self._begin(self._channels[first].stream)
+
+
+async def _in_daemon_thread(work: Callable[[], Library]) -> Library:
+    """So that Ctrl-C does not wait for a download."""
+    result = Future[Library]()
+    result.set_running_or_notify_cancel()
+    with ThreadPool(1) as pool:
+        pool.apply_async(work, (), {}, result.set_result, result.set_exception)
+        return await asyncio.wrap_future(result)
 
 
 def _cast_when_ready(channel: Channel, voices: list[Future[Prepared]]) -> asyncio.Task[None] | None:

@@ -1,7 +1,9 @@
 """Voice folders and Hub snapshots, without a model. Each test makes the watcher's looks itself."""
 
+import io
 import json
 import os
+import shutil
 import threading
 import unicodedata
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,6 +21,7 @@ from voxtick.voices.errors import RequestError
 from voxtick.voices.formats import VoiceFormat
 from voxtick.voices.library import Library
 from voxtick.voices.sources import open_source
+from voxtick.voices.store import add_voice, remove_voice
 
 SUFFIX = ".1e68beda@240.safetensors"
 
@@ -135,6 +138,47 @@ def test_other_files_in_the_folder(tmp_path):
     assert rejected.keys() == {"other.d6ef30c7@1000.safetensors", "clip.MP3", "piper.onnx", f"caf?{SUFFIX}"}
     assert "another model" in rejected["other.d6ef30c7@1000.safetensors"]
     assert "not published" in rejected["clip.MP3"] and "tts-0.75b-en-public" in rejected["clip.MP3"]
+
+
+def test_a_folder_that_is_removed_takes_its_voices_with_it(tmp_path):
+    write(tmp_path / "gone" / f"a{SUFFIX}", embedding(1))
+    library = open_library(tmp_path / "gone")
+    shutil.rmtree(tmp_path / "gone")
+    assert settled(library) == ([], {})
+
+
+def test_deleting_a_voice_twice_spares_the_recording_beside_it(tmp_path):
+    write(tmp_path / f"a.wav{SUFFIX}", embedding(1))
+    write(tmp_path / "a.wav", b"the only copy")
+    remove_voice(library := open_library(tmp_path), "a.wav")
+    with pytest.raises(RequestError):
+        remove_voice(library, "a.wav")
+    assert list(tmp_path.iterdir()) == [tmp_path / "a.wav"]
+
+
+def test_an_uploaded_recording_replaces_only_the_voice_that_it_names(tmp_path):
+    old, new = encoded(talk(2)), encoded(talk(3), "flac", "flac")
+    for name in ("a.wav", "a.flac", "b.mp3"):
+        write(tmp_path / name, old)
+    library = Library(VoiceFormat("prefix", has_encoder=True), [open_source(tmp_path)], encode=None)
+    stored = [add_voice(library, name, io.BytesIO(new)) for name in ("a.flac", "a.ogg", "b")]
+    assert stored == [("a.flac", True), ("a.ogg", False), ("b.wav", True)]
+    assert settled(library) == (["a.flac", "a.ogg", "a.wav", "b.wav"], {})
+    assert [(tmp_path / name).read_bytes() for name in ("a.wav", "a.flac")] == [old, new]
+
+
+def test_slow_voices_do_not_hold_up_an_embedding(tmp_path):
+    for number in range(20):
+        write(tmp_path / f"{number}.wav", encoded(talk(2)))
+    write(tmp_path / f"quick{SUFFIX}", embedding(1))
+    go_on = threading.Event()
+    library = Library(
+        VoiceFormat("embedding", SUFFIX, 512, True), [open_source(tmp_path)], lambda _: go_on.wait(60)
+    )
+    slow = [library.request(library.find(str(number))) for number in range(20)]
+    assert value(library, "quick") == 1
+    assert not any(voice.done() for voice in slow)
+    go_on.set()
 
 
 def test_names(tmp_path):

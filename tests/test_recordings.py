@@ -58,6 +58,11 @@ def test_an_ordinary_clip_is_unchanged_also_when_stored_or_streamed():
     np.testing.assert_allclose(read(STREAMING_WAV_HEADER + to_s16le(pcm)), pcm, atol=1e-4)
 
 
+def test_an_mp3_may_have_a_bad_frame():
+    clip = encoded(talk(3), "mp3", "libmp3lame")
+    assert [round(len(read(data)) / 24_000) for data in (clip + bytes(2000), clip + clip)] == [3, 6]
+
+
 def test_a_quiet_clip_is_made_louder():
     assert read(encoded(talk(5, level=0.003))).std() == pytest.approx(0.06, abs=0.02)
 
@@ -79,6 +84,7 @@ def test_a_long_clip_is_cut_from_its_first_speech_to_a_lull():
         (encoded(np.pad(talk(0.3), 48_000)), "too little speech"),
         (encoded(talk(3) * np.nan, codec="pcm_f32le"), "not finite"),
         (encoded(talk(5))[:150_000], "incomplete"),
+        (encoded(talk(5), "aiff", "pcm_s16be")[:150_000], "incomplete"),
         (b"", "not audio"),
         (b"<html>Not found</html>" * 99, "not audio"),
         (b"ffconcat version 1.0\nfile other.wav\n", "not audio"),

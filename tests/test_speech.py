@@ -9,10 +9,13 @@ import pytest
 from listening import decode, word_error_rate
 from serving import running_server, wait_until
 
-from voxtick.engine.config import KYUTAI_MODEL
+from voxtick.engine.config import KYUTAI_MODEL, Config
+from voxtick.engine.piper import model
 from voxtick.engine.piper.alignment import word_spans
 from voxtick.engine.piper.speaker import Speaker, _mark_letters
+from voxtick.engine.slots import Phase, Sampling, Word
 from voxtick.engine.voice_setup import PIPER_VOICE, download_piper_voice
+from voxtick.voices.piper_file import PiperFile
 
 TEXTS = [
     "Thank you for calling. How can I help you today?",
@@ -139,6 +142,27 @@ def test_piper_voices_are_dropped_into_a_folder_and_speak_in_dialogue(tmp_path):
         (tmp_path / "slow.onnx.json").write_text("{")
         wait_until(lambda: "slow.onnx" in rejected())
         assert server.speak("Still here.", voice="slow").pcm.std() > 0.01
+
+
+def test_a_piper_stream_keeps_a_voice_that_is_deleted_and_unloaded_between_its_segments(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(model, "SPEAKERS_KEPT_IN_MEMORY", 0)
+    piper, voice = (
+        model.PiperModel(1, Config(hf_repo="piper", device="cpu")),
+        download_piper_voice(PIPER_VOICE),
+    )
+    for suffix in ("", ".json"):
+        (tmp_path / f"a.onnx{suffix}").symlink_to(f"{voice}{suffix}")
+    kept = None
+    for _ in range(2):
+        kept = piper.open(0, (PiperFile(tmp_path / "a.onnx", 1),), Sampling())
+        piper.push(0, Word("Hello."))
+        wait_until(lambda: piper.phase(0) is Phase.SPEAKING)
+        assert piper.tick([0]).voiced == [0]
+        piper.free(0)
+        (tmp_path / "a.onnx").unlink(missing_ok=True)
+    assert kept
 
 
 def test_a_phrase_too_long_for_one_run_keeps_its_word_times(piper_server):

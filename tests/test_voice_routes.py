@@ -148,6 +148,8 @@ def test_the_command_on_a_server(server, stock, tmp_path):
     assert "pass --admin-key" in run("voices", "add", file, "--url", server.url).stderr
     env = {"VOXTICK_URL": f"localhost:{server.port}", "VOXTICK_ADMIN_KEY": ADMIN, "VOXTICK_API_KEY": KEY}
     assert run("voices", "add", file, env=env).stderr == "Added carol.wav\n"
+    other = file.rename(tmp_path / "dave.d6ef30c7@1000.safetensors")
+    assert "another model" in run("voices", "add", other, "--name", "eve", env=env).stderr
     assert "carol.wav" in run("voices", "list", env=env).stdout.splitlines()
 
 

@@ -22,6 +22,11 @@ class Entry:
     reason: str  # why it is rejected, if it is
     checked: bool = False
 
+    @property
+    def is_refused(self) -> bool:
+        """For its kind, without being read."""
+        return bool(self.reason) and not self.checked
+
 
 class Catalog:
     """`entries` is replaced, never changed, so other threads can read it without a lock."""
@@ -72,7 +77,7 @@ class Catalog:
             for key in (name, bare, self._aliases.get(bare), without_audio_suffix(bare))
             if key in entries
         ]
-        return min(found, key=lambda entry: bool(entry.reason) and not entry.checked, default=None)
+        return min(found, key=lambda entry: entry.is_refused, default=None)
 
     def nearest(self, name: str) -> str | None:
         usable = [entry.name for entry in self.entries.values() if not entry.reason]

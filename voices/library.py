@@ -6,6 +6,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from cachetools import LRUCache
@@ -22,7 +23,7 @@ logger = logging.getLogger(__name__)
 MIN_POLL_SECONDS, MAX_POLL_SECONDS, IDLE_SHARE = 0.25, 0.9, 0.04
 CHECK_SECONDS = 0.15  # in one round, so that a new file never waits behind thousands of old ones
 CHECKED_KEPT, PREPARED_KEPT = 128, 256  # in host memory; these are also the last good versions
-PREPARING_THREADS = 8  # A download does not hold up other voices.
+THREADS = {"reading": 4, "encoding": 2, "downloading": 8}  # apart, so that slow work holds up no quick work
 
 
 class Library:
@@ -36,7 +37,7 @@ class Library:
         self._checked: LRUCache[str, tuple[Entry, Raw]] = LRUCache(CHECKED_KEPT)
         self._prepared: LRUCache[str, tuple[Entry, Prepared]] = LRUCache(PREPARED_KEPT)
         self._preparing: dict[Entry, Future[Prepared]] = {}
-        self._pool = ThreadPoolExecutor(PREPARING_THREADS, "voices")
+        self._pools = {work: ThreadPoolExecutor(count, f"voice-{work}") for work, count in THREADS.items()}
         self._unchecked: list[str] = []  # the most urgent last
         self._preferred: list[str] = []
         self._default: str | None = None
@@ -51,7 +52,8 @@ class Library:
             changed = self.catalog.look(at_once)
             with self._lock:
                 for name in changed:
-                    if name not in self.catalog.entries:
+                    # What is left under that name may be a file of another kind, such as its recording.
+                    if (entry := self.catalog.entries.get(name)) is None or entry.is_refused:
                         self._checked.pop(name, None)
                         self._prepared.pop(name, None)
             self._unchecked += sorted(changed, reverse=True)
@@ -67,7 +69,9 @@ class Library:
 
     def prefetch(self) -> None:
         entries = [entry for entry in self.catalog.entries.values() if not entry.reason]
-        list(self._pool.map(lambda entry: entry.source.fetch(entry.path), entries))
+        logger.warning("Fetching %d voices", len(entries))
+        with ThreadPool(THREADS["downloading"]) as pool:  # Unlike an executor, it does not outlast Ctrl-C.
+            pool.map(lambda entry: entry.source.fetch(entry.path), entries)
 
     # Names
 
@@ -146,7 +150,7 @@ class Library:
                 done.set_result(known[1])
                 return done
             if entry not in self._preparing:
-                self._preparing[entry] = self._pool.submit(self._prepare, entry)
+                self._preparing[entry] = self._pools[work_for(entry)].submit(self._prepare, entry)
             return self._preparing[entry]
 
     def _prepare(self, entry: Entry) -> Prepared:
@@ -188,17 +192,22 @@ class Library:
                 self._check(entry)
 
     def _check(self, entry: Entry) -> tuple[Entry, Raw] | None:
+        entry.checked = True
         try:
             checked = entry, self.format.read(entry.source.fetch(entry.path), entry.version)
         except RequestError as error:
             _reject(entry, error)
             return None
-        finally:
-            entry.checked = True
         with self._lock:
             if self.catalog.entries.get(entry.name) is entry:
                 self._checked[entry.name] = checked
         return checked
+
+
+def work_for(entry: Entry) -> str:
+    if isinstance(entry.source, Snapshot):
+        return "downloading"
+    return "reading" if entry.path.endswith(".safetensors") else "encoding"
 
 
 def _poll(reference: "weakref.ref[Library]") -> None:

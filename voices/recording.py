@@ -3,11 +3,13 @@
 import io
 import os
 import wave
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
 import av
 import numpy as np
+from av.container import InputContainer
 from av.error import FFmpegError
 
 from .errors import RequestError
@@ -46,7 +48,7 @@ def read_recording(file: BinaryIO) -> Recording:
     pcm = _decode(file)
     if len(pcm) < MIN_SECONDS * SAMPLE_RATE:
         raise RequestError(
-            f"it is too short: {len(pcm) / SAMPLE_RATE:.1f} s, and 5 to {MAX_SECONDS} s is best"
+            f"it is too short: {len(pcm) * 10 // SAMPLE_RATE / 10} s, and 5 to {MAX_SECONDS} s is best"
         )
     if not np.isfinite(pcm).all():
         raise RequestError("it holds samples that are not finite")
@@ -86,7 +88,7 @@ def _decode(file: BinaryIO) -> np.ndarray:
             if not container.streams.audio:
                 raise RequestError("it has no audio track")
             resampler = av.AudioResampler("fltp", rate=SAMPLE_RATE)
-            for frame in container.decode(audio=0):
+            for frame in _frames(container):
                 parts += [part.to_ndarray().mean(0) for part in resampler.resample(frame)]
                 if (samples := samples + frame.samples) > SEARCHED_SECONDS * frame.sample_rate:
                     break
@@ -96,12 +98,21 @@ def _decode(file: BinaryIO) -> np.ndarray:
     return np.concatenate(parts)
 
 
+def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
+    for packet in container.demux(audio=0):
+        try:
+            yield from (frame for frame in packet.decode() if isinstance(frame, av.AudioFrame))
+        except FFmpegError:
+            if container.format.name != "mp3":  # whose tags and padding often look like a damaged frame
+                raise
+
+
 def _check_whole(file: BinaryIO) -> None:
-    """FFmpeg reads half of a WAV file without complaint."""
+    """FFmpeg reads half of a WAV or AIFF file without complaint."""
     header, size = file.read(8), file.seek(0, os.SEEK_END)
     file.seek(0)
-    promised = int.from_bytes(header[4:], "little")
+    promised = int.from_bytes(header[4:], "little" if header.startswith(b"RIFF") else "big")
     if (
-        header.startswith(b"RIFF") and size < promised < 0x7FFF0000
+        header.startswith((b"RIFF", b"FORM")) and size < promised < 0x7FFF0000
     ):  # A streamed one promises about 2 or 4 GB.
         raise RequestError(f"it is incomplete: {size} bytes of {promised + 8}")

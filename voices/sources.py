@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from .errors import SetupError
@@ -27,8 +26,12 @@ class Folder:
         return str(self.path)
 
     def list(self) -> Listing:
-        with suppress(OSError):  # A mount that is away for a moment has not lost its voices.
+        try:
             self._last = dict(_walk(str(self.path), "", ()))
+        except FileNotFoundError:
+            self._last = {}
+        except OSError:
+            pass  # A mount that does not answer has not lost its voices.
         return self._last
 
     def fetch(self, path: str) -> Path:

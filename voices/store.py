@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from .catalog import Entry
 from .embedding import Embedding
 from .errors import RequestError
 from .formats import canonical_name, without_audio_suffix, without_model_suffix
@@ -28,28 +29,34 @@ def add_voice(library: Library, name: str, data: BinaryIO, file_name: str = "") 
         ):
             raise RequestError(f"cannot use this voice: {candidate.refusal}")
     name = without_model_suffix(checked_name(name))
-    old = library.catalog.find(name)
-    if old and (old.checked or not old.reason):  # "alice" replaces "alice.wav".
-        name = old.name
-    else:
-        old = None
+    old = _voice_or_damaged(library, name)  # "alice" replaces "alice.wav".
     try:
         voice = library.format.read_upload(data)
     except RequestError as error:
         raise RequestError(f"cannot use this voice: {error}") from None
     if library.format.kind == "embedding":
-        voice = library.encode(voice) if isinstance(voice, Recording) else voice
-        path = name + library.format.suffix
+        embedding = library.encode(voice) if isinstance(voice, Recording) else voice
+        assert isinstance(embedding, Embedding)
+        path, content = (old.name if old else name) + library.format.suffix, embedding.to_file()
+    elif without_audio_suffix(name) == name:
+        path, content = f"{name}.wav", voice.to_file()
     else:
-        path = f"{without_audio_suffix(name)}.wav"
-    assert isinstance(voice, Embedding | Recording)
+        data.seek(0)
+        path, content = name, data.read()
+    old_path = old.path if old and old.source is folder else None
     # The old file's accents may be decomposed, and it is that file which must be replaced.
-    same_file = old and old.source is folder and canonical_name(old.path) == path
-    write_file(folder, old.path if old and same_file else path, voice.to_file())
-    if old and old.source is folder and isinstance(voice, Recording) and not same_file:
-        _unlink(folder, old.path)
+    is_same_file = old_path is not None and canonical_name(old_path) == path
+    write_file(folder, old_path if old_path and is_same_file else path, content)
+    if old_path and not is_same_file and library.format.kind == "prefix":
+        _unlink(folder, old_path)
     library.refresh(at_once=True)
     return without_model_suffix(path), old is not None
+
+
+def _voice_or_damaged(library: Library, name: str) -> Entry | None:
+    """Not a file of another kind, such as the recording from which an embedding was made."""
+    entry = library.catalog.find(name)
+    return entry if entry and not entry.is_refused else None
 
 
 def add_piper_voice(library: Library, name: str, file: Path) -> str:
@@ -64,7 +71,7 @@ def add_piper_voice(library: Library, name: str, file: Path) -> str:
 
 
 def remove_voice(library: Library, name: str) -> None:
-    entry = library.catalog.find(checked_name(name)) or library.find(name)  # A rejected file can go too.
+    entry = _voice_or_damaged(library, checked_name(name)) or library.find(name)
     if not isinstance(entry.source, Folder):
         raise RequestError(
             f"the voice {entry.name!r} is not in a folder, but from {entry.source}", "conflict"

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -29,7 +30,7 @@ class _Slot:
     variation: float
     words: list[str] = field(default_factory=list)  # of the phrase that is still open
     speaker: int = 0  # of those words
-    loaded: dict[int, Speaker] = field(default_factory=dict)  # so that none is unloaded in mid-speech
+    loaded: dict[int, Speaker] = field(default_factory=dict)  # by speaker
     waiting: deque[tuple[int, list[str]] | Pause] = field(default_factory=deque)
     upcoming: Future[Phrase] | None = None  # One at a time, so that a long text cannot fill the pool.
     frames: deque[np.ndarray] = field(default_factory=deque)
@@ -51,8 +52,9 @@ class PiperModel:
         self.slots = slots
         self.info = ModelInfo("cpu", VoiceFormat("piper"))
         self._temperature = config.temp
+        self._alive: WeakValueDictionary[PiperFile, Speaker] = WeakValueDictionary()
         # With the condition, streams that want the same voice wait for one load.
-        self._load = cached(LRUCache(SPEAKERS_KEPT_IN_MEMORY), condition=threading.Condition())(_load)
+        self._load = cached(LRUCache(SPEAKERS_KEPT_IN_MEMORY), condition=threading.Condition())(self._read)
         self._pool = ThreadPoolExecutor(os.cpu_count(), "piper")
         self._open: dict[int, _Slot] = {}
 
@@ -61,11 +63,15 @@ class PiperModel:
         self._load(voice)
         return voice
 
-    def open(self, slot: int, voices: Voices, sampling: Sampling) -> None:
+    def open(self, slot: int, voices: Voices, sampling: Sampling) -> object:
         temperature = self._temperature if sampling.temperature is None else sampling.temperature
         variation = min(temperature / DEFAULT_TEMPERATURE, MAX_VARIATION)
         files = [voice for voice in voices if isinstance(voice, PiperFile)]
-        self._open[slot] = _Slot(files, np.random.default_rng(sampling.seed), variation)
+        state = self._open[slot] = _Slot(files, np.random.default_rng(sampling.seed), variation)
+        state.loaded = {
+            index: speaker for index, file in enumerate(files) if (speaker := self._alive.get(file))
+        }
+        return state.loaded
 
     def push(self, slot: int, entry: Entry) -> None:
         state = self._open[slot]
@@ -147,11 +153,11 @@ class PiperModel:
             state.loaded[speaker] = self._load(state.voices[speaker])
         return state.loaded[speaker].speak(words, state.random, state.variation)
 
-
-def _load(voice: PiperFile) -> Speaker:
-    try:
-        speaker = Speaker(voice.path)
-        speaker.speak(["Ready."], np.random.default_rng(), 1)
-    except Exception as error:  # Damaged files fail in each loader's own way.
-        raise RequestError(f"Piper cannot load {voice.path.name!r} ({first_line(error)})") from error
-    return speaker
+    def _read(self, voice: PiperFile) -> Speaker:
+        try:
+            speaker = self._alive[voice] = Speaker(voice.path)
+            speaker.speak(["Ready."], np.random.default_rng(), 1)
+        except Exception as error:  # Damaged files fail in each loader's own way.
+            reason = error.strerror if isinstance(error, OSError) else first_line(error)
+            raise RequestError(f"Piper cannot load {voice.path.name!r} ({reason})") from error
+        return speaker

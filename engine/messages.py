@@ -21,7 +21,7 @@ PCM_BANKS = 4
 class Load:
     """The first message. The worker answers with a `ModelInfo` or a `SetupError`."""
 
-    slots: int
+    slots: int | None  # `None` for as many as fit
     config: Config
 
 
@@ -32,6 +32,7 @@ class Open:
     stream: int
     voices: Voices
     sampling: Sampling
+    background: bool = False  # Nobody is listening as it is made, so it gets only spare time.
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ class Report:
     starved: dict[int, int] = field(default_factory=dict)  # stream -> entries that it had received
     finished: list[int] = field(default_factory=list)
     failed: dict[int, RequestError] = field(default_factory=dict)
+    capacity: int | None = None  # A new estimate of the live streams that can play at once. At least 1.
 
 
 def pack(message: object) -> bytes:

@@ -95,6 +95,7 @@ class Tick:
 class ModelInfo:
     device: str
     voices: VoiceFormat
+    slots: int
 
 
 class SlotModel(Protocol):

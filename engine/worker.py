@@ -157,14 +157,14 @@ def load_model(request: Load) -> SlotModel:
     if request.config.hf_repo != PIPER_MODEL:
         from .dsm.model import DsmModel
 
-        return DsmModel(request.slots, request.config)
+        return DsmModel(request.slots or 8, request.config)
     try:
         from .piper.model import PiperModel
     except ImportError as error:
         raise SetupError(
             f"the extra 'piper' is missing (cannot import {error.name}): pip install 'piper-tts[alignment]'"
         ) from error
-    return PiperModel(request.slots, request.config)
+    return PiperModel(request.slots or 8, request.config)
 
 
 def _read(source: BinaryIO, inbox: "queue.SimpleQueue[Any]") -> None:

@@ -67,7 +67,7 @@ class DsmModel:
             self.network = network = Network(loaded, config, files.voices.channels, codebooks, slots, place)
 
         self.slots, self.config = slots, config
-        self.info = ModelInfo(str(place.device), files.voices)
+        self.info = ModelInfo(str(place.device), files.voices, slots)
         self._encoder: PrefixEncoder | EmbeddingEncoder | None = None
         if files.voices.kind == "prefix":
             self._encoder = PrefixEncoder(loaded.mimi, loaded.lm.dep_q, place.device)

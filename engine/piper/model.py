@@ -50,7 +50,7 @@ class PiperModel:
         if config.dtype is not None or config.n_q is not None or config.voice_encoder:
             raise SetupError("--dtype, --n-q and --voice-encoder apply to Kyutai's model, not to Piper")
         self.slots = slots
-        self.info = ModelInfo("cpu", VoiceFormat("piper"))
+        self.info = ModelInfo("cpu", VoiceFormat("piper"), slots)
         self._temperature = config.temp
         self._alive: WeakValueDictionary[PiperFile, Speaker] = WeakValueDictionary()
         # With the condition, streams that want the same voice wait for one load.

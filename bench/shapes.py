@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..engine.dsm.feeder import PAD
+from ..engine.dsm.script import PAD
 
 MODEL_ID = {"sig": "1e68beda", "epoch": 240}
 _KEYS = (

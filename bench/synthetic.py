@@ -18,7 +18,7 @@ from moshi.utils.compile import no_compile
 from safetensors.torch import save_file
 from torch import Tensor
 
-from ..engine.dsm.feeder import BOS, NEW_WORD, PAD
+from ..engine.dsm.script import BOS, NEW_WORD, PAD
 from ..voices.embedding import VOICE_FRAMES
 from ..voices.recording import Recording
 from .shapes import CODEC_SHAPES, MODEL_ID, model_config

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.dsm.feeder import BOS, PAD
+from ..engine.dsm.script import BOS, PAD
 from ..engine.service import END_OF_TEXT, RESET
 from ..engine.slots import FRAME_SAMPLES, FRAME_SECONDS, Flag
 

@@ -26,8 +26,10 @@ class Config(BaseModel):
     mimi_weight: Path | None = None
     tokenizer: Path | None = None
     device: str = "cuda"
-    dtype: Literal["float32", "bfloat16", "float16"] | None = None
-    eager: bool = False  # no CUDA graphs
+    dtype: Literal["float32", "bfloat16", "float16", "int8"] | None = None
+    eager: bool = False  # no graphs and no compiled kernels
+    max_rows: int | None = Field(default=None, ge=1)
+    cache_mb: int | None = Field(default=None, ge=1)
     n_q: int | None = Field(default=None, ge=1)
 
     voice_folder: str | Path | list[str | Path] | None = None
@@ -43,7 +45,7 @@ class Config(BaseModel):
     final_padding: int = Field(default=4, ge=0)
     padding_between: int = Field(default=1, ge=0)
 
-    interleaved_text_only: int = Field(default=2, ge=0)
+    interleaved_text_only: int = Field(default=2, ge=0)  # unused: deadlines decide
     debug: bool = False
     log_folder: Path | None = None  # moshi-server writes nothing there either.
 

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from .transfer import write
+
 Replay = Callable[[], object]
 Capture = Callable[[Callable[[], None]], Replay]
 
@@ -15,10 +17,10 @@ Capture = Callable[[Callable[[], None]], Replay]
 ATTENTION_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-def bucket_widths(slots: int) -> list[int]:
+def bucket_widths(rows: int) -> list[int]:
     """Padding wastes at most a third of the rows, past the small widths at which rows cost nothing."""
-    widths = [1, 2, 4, 8] + [factor << shift for shift in range(3, slots.bit_length()) for factor in (2, 3)]
-    return [width for width in widths if width < slots] + [slots]
+    widths = [1, 2, 4, 8] + [factor << shift for shift in range(3, rows.bit_length()) for factor in (2, 3)]
+    return [width for width in widths if width < rows] + [rows]
 
 
 class Stage:
@@ -30,37 +32,43 @@ class Stage:
     """
 
     def __init__(
-        self, function: Callable[[Tensor, int], None], sizes: list[int], slots: int, device: torch.device
+        self, function: Callable[[Tensor, int], None], slots: int, rows: int, device: torch.device
     ) -> None:
-        self._function = sdpa_kernel(ATTENTION_BACKENDS)(function)
-        self._sizes = sizes
+        self.replaying = False
+        self._function = function
+        self._sizes: list[int] = []
         self._scratch = slots
-        self._widths = bucket_widths(slots)
-        self._rows = torch.full((slots,), self._scratch, device=device)
+        self._widths = bucket_widths(rows)
+        self._rows = torch.full((rows,), self._scratch, device=device)
         self._graphs: dict[tuple[int, int], Replay] = {}
 
-    def warm_up(self, capture: Capture | None) -> None:
+    def warm_up(self, sizes: list[int], capture: Capture | None) -> None:
         """Run on the scratch slot. With `capture`, record a graph for each width and size."""
-        self._graphs = {}
+        self._graphs, self._sizes, self.replaying = {}, sizes, False
         self._rows.fill_(self._scratch)
         # On a GPU at full width, so that a lack of memory shows now and not under load.
-        self._function(self._rows if self._rows.is_cuda else self._rows[:1], self._sizes[-1])
+        self._call(len(self._rows) if self._rows.is_cuda else 1, sizes[-1])
         if capture is not None:
             # Largest first, so that the smaller graphs fit in the memory that it leaves.
             self._graphs = {
-                (width, size): capture(partial(self._function, self._rows[:width], size))
+                (width, size): capture(partial(self._call, width, size))
                 for width in reversed(self._widths)
-                for size in reversed(self._sizes)
+                for size in reversed(sizes)
             }
+            self.replaying = True
 
     def run(self, slots: list[int], size: int) -> None:
-        width = _round_up(len(slots), self._widths) if self._graphs else len(slots)
-        rows = self._rows[:width]
-        rows.copy_(torch.tensor(slots + [self._scratch] * (width - len(slots))), non_blocking=True)
-        if self._graphs:
+        width = _round_up(len(slots), self._widths) if self.replaying else len(slots)
+        write(self._rows[:width], slots + [self._scratch] * (width - len(slots)))
+        if self.replaying:
             self._graphs[width, _round_up(size, self._sizes)]()
         else:
-            self._function(rows, size)
+            self._call(width, size)
+
+    def _call(self, width: int, size: int) -> None:
+        # Triton launches on the current GPU, wherever its tensors are.
+        with sdpa_kernel(ATTENTION_BACKENDS), torch.cuda.device_of(self._rows):
+            self._function(self._rows[:width], size)
 
 
 def _round_up(value: int, buckets: list[int]) -> int:

@@ -1,14 +1,16 @@
 """Ring caches of keys and values, made of pages that a slot takes as it grows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .kernels.ring_attention import Window, rotations
+from .kernels.ring_attention import PAGE_STEPS, Window, rotations
+from .placement import Placement
+from .transfer import upload
 
-PAGE_STEPS = 16
 # Attention masks what a slot has not written, but a mask does not hide a NaN. So unused table entries point
 # to a page that stays zero, and pages are cleared before reuse.
 ZERO_PAGE, SCRATCH_PAGE = 0, 1
@@ -29,73 +31,92 @@ class AttentionShape:
         layers = len(transformer.layers)
         return cls(layers, attention.num_heads, head_dim, attention.context, transformer.max_period)
 
+    def pages_for(self, steps: int) -> int:
+        return -(-min(steps, self.context) // PAGE_STEPS)
+
+    def page_bytes(self, dtype: torch.dtype) -> int:
+        return self.layers * PAGE_STEPS * 2 * self.heads * self.head_dim * dtype.itemsize
+
+    def ring_bytes(self, dtype: torch.dtype) -> int:
+        return self.pages_for(self.context) * self.page_bytes(dtype)
+
 
 class PagedCache:
-    """Each slot has `lanes` rings of `shape.context` steps. The pool can hold all of them at full length."""
+    """Each slot has `lanes` rings of `shape.context` steps.
+
+    With `max_bytes` the pool may be too small for all of them at full length. Slots then `claim` the most
+    that they may come to need before they start, so that one that has started never lacks a page.
+    """
 
     def __init__(
-        self, slots: int, lanes: int, shape: AttentionShape, dtype: torch.dtype, device: torch.device
+        self, slots: int, lanes: int, shape: AttentionShape, place: Placement, max_bytes: int | None = None
     ) -> None:
-        self._shape = shape
+        self.shape = shape
         self._lanes = lanes
-        ring_pages = self.pages_for(shape.context)
-        pages = 2 + slots * lanes * ring_pages
+        ring_pages = shape.pages_for(shape.context)
+        usable = slots * lanes * ring_pages
+        if max_bytes is not None:
+            usable = min(usable, max_bytes // shape.page_bytes(place.dtype))
         # Left untouched, so that on a CPU only the pages in use become resident.
         self.pool = torch.empty(
-            shape.layers, pages, PAGE_STEPS, 2, shape.heads, shape.head_dim, dtype=dtype, device=device
+            (shape.layers, 2 + usable, PAGE_STEPS, 2, shape.heads, shape.head_dim),
+            dtype=place.dtype,
+            device=place.device,
         )
         self.pool[:, :2] = 0
-        self._table = torch.full((slots + 1, lanes, ring_pages), ZERO_PAGE, device=device)
+        self._table = torch.full((slots + 1, lanes, ring_pages), ZERO_PAGE, device=place.device)
         self._table[slots] = SCRATCH_PAGE
-        self._free = list(range(pages - 1, SCRATCH_PAGE, -1))
+        self._free = list(range(usable + 1, SCRATCH_PAGE, -1))
         self._owned: list[list[int]] = [[] for _ in range(slots)]
-        # The page counts for which a graph is recorded.
+        self._claims = [0] * slots
+        self._unclaimed = usable
+        # The page counts for which a graph of the PyTorch kernels is recorded.
         self.buckets = [4 << n for n in range(ring_pages.bit_length()) if 4 << n < ring_pages] + [ring_pages]
 
     @property
     def pages_in_use(self) -> int:
         return sum(map(len, self._owned))
 
-    def pages_for(self, steps: int) -> int:
-        return -(-min(steps, self._shape.context) // PAGE_STEPS)
+    def claim(self, slot: int, steps: int) -> bool:
+        """Set room for `steps` steps aside, in place of the slot's earlier claim, if there is room."""
+        more = self.shape.pages_for(steps) * self._lanes - self._claims[slot]
+        if more > self._unclaimed:
+            return False
+        self._claims[slot] += more
+        self._unclaimed -= more
+        return True
 
-    def reserve(self, slot: int, steps: int) -> int:
-        """Give the slot room for `steps` steps in all, and return the pages in each of its rings."""
-        owned, needed = self._owned[slot], self.pages_for(steps)
-        while len(owned) < needed * self._lanes:
-            index, lane = divmod(len(owned), self._lanes)
-            owned.append(self._free.pop())
-            self.pool[:, owned[-1]].zero_()
-            self._table[slot, lane, index].fill_(owned[-1])
-        return needed
+    def reserve(self, steps_of_slot: Mapping[int, int]) -> int:
+        """Give each slot pages for its steps in all, and return the most pages in one of their rings."""
+        taken, context = [], self.shape.context
+        for slot, steps in steps_of_slot.items():
+            owned = self._owned[slot]
+            while len(owned) // self._lanes * PAGE_STEPS < min(steps, context):
+                index, lane = divmod(len(owned), self._lanes)
+                owned.append(self._free.pop())
+                taken.append((slot, lane, index, owned[-1]))
+        if taken:
+            *places, pages = upload(taken, self.pool.device).unbind(1)
+            self.pool.index_fill_(1, pages, 0)
+            self._table.index_put_(places, pages)
+        return self.shape.pages_for(max(steps_of_slot.values()))
 
     def release(self, slot: int) -> None:
+        self.claim(slot, 0)
         self._free += reversed(self._owned[slot])
         self._owned[slot] = []
         self._table[slot].fill_(ZERO_PAGE)
 
     def save(self, slot: int) -> Tensor:
-        return self.pool[:, self._owned[slot]]
+        return self.pool.index_select(1, upload(self._owned[slot], self.pool.device))
 
     def restore(self, slot: int, pages: Tensor) -> None:
         """Into a slot that has none."""
-        self.reserve(slot, pages.shape[1] // self._lanes * PAGE_STEPS)
-        self.pool[:, self._owned[slot]] = pages
+        self.reserve({slot: pages.shape[1] // self._lanes * PAGE_STEPS})
+        self.pool.index_copy_(1, upload(self._owned[slot], self.pool.device), pages)
 
     def window(self, rows: Tensor, positions: Tensor, pages: int) -> Window:
-        """Where the steps at `positions` [B, T] go, and what they see among the first `pages` pages."""
-        context = self._shape.context
-        table = self._table[rows].flatten(0, 1)  # [B * lanes, ring_pages]
-        positions = positions[:, None].expand(-1, self._lanes, -1).flatten(0, 1)
-        ring = positions % context
-        cells = table.gather(1, ring // PAGE_STEPS) * PAGE_STEPS + ring % PAGE_STEPS
-
-        # As in moshi, all T steps are written before any attends, so in a full ring the earlier ones
-        # have already lost their oldest keys.
-        index = torch.arange(pages * PAGE_STEPS, device=rows.device)
-        newest = positions[:, -1:]
-        stored = (newest - (newest - index) % context)[:, None]  # [B, 1, keys], the position in each cell
-        hidden = (index >= context) | (stored < 0) | (stored > positions[:, :, None])
-        bias = torch.zeros_like(hidden, dtype=self.pool.dtype).masked_fill_(hidden, -torch.inf)
-        turns = rotations(positions, self._shape.head_dim, self._shape.max_period)
-        return Window(table[:, :pages].flatten(), cells.flatten(), bias[:, None], turns)
+        """For the steps at `positions` [B, T]."""
+        positions = positions[:, None].expand(-1, self._lanes, -1).flatten(0, 1).contiguous()
+        turns = rotations(positions, self.shape.head_dim, self.shape.max_period)
+        return Window(self._table[rows].flatten(0, 1), positions, turns, self.shape.context, pages)

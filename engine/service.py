@@ -15,7 +15,7 @@ from ..voices.errors import RequestError, first_line
 from ..voices.formats import Prepared
 from ..voices.library import work_for
 from .config import explain
-from .dsm.feeder import PAD
+from .dsm.script import PAD
 from .scheduler import Scheduler
 from .slots import Flag, Pause, Sampling, Word, cast
 from .voice_setup import open_library
@@ -44,7 +44,7 @@ class Service:
     def __init__(self, model: "DsmModel") -> None:
         self.batch_size = model.slots
         self.errors: dict[int, str] = {}  # Why slots were ended in the last step.
-        self._scheduler = Scheduler(model, model.config.interleaved_text_only)
+        self._scheduler = Scheduler(model)
         self._debug = model.config.debug
         self._library = open_library(model.config, model.info.voices, model.encode, may_be_empty=False)
         self._opening: dict[int, _Opening] = {}

@@ -1,6 +1,6 @@
 """The interface that every model offers: a fixed table of slots, advanced one tick at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntFlag, auto
 from typing import Annotated, NamedTuple, Protocol
@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..voices.errors import RequestError
 from ..voices.formats import Prepared, Raw, VoiceFormat
 
+MAX_SLOTS = 4096
 SAMPLE_RATE = 24_000
 FRAME_SAMPLES = 1920
 FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
@@ -28,7 +29,7 @@ class Flag(IntFlag):
 
 class Phase(Enum):
     NEEDS_WORDS = auto()
-    COMPUTING = auto()  # Work is under way outside the tick.
+    COMPUTING = auto()  # It waits for something other than words, such as work outside the tick.
     STARTING = auto()  # Its next step is cheap and yields no audio.
     SPEAKING = auto()
 
@@ -81,7 +82,7 @@ class WordTime(NamedTuple):
 
 @dataclass
 class Tick:
-    """What one tick produced. The arrays are valid until the next."""
+    """What one tick produced."""
 
     flags: dict[int, Flag] = field(default_factory=dict)  # by slot
     voiced: list[int] = field(default_factory=list)  # The slot of each row of `pcm` and `codes`.
@@ -102,7 +103,20 @@ class SlotModel(Protocol):
     """`open` and `push` raise `RequestError` for bad input and leave other slots alone."""
 
     slots: int
+    max_rows: int  # slots in one tick
     info: ModelInfo
+
+    @property
+    def most_streams(self) -> int:
+        """How many streams the work outside the tick keeps up with."""
+        return self.slots
+
+    def compute(self, slots: list[int]) -> None:
+        """Start work outside the tick for these computing slots, which come most urgent first."""
+
+    def time_tick(self, rows: int) -> float:
+        """The seconds that a tick of so many speaking slots takes. It changes no slot."""
+        return 0
 
     def encode(self, voice: Raw) -> Prepared:
         """Prepare a voice. It may take seconds, so it is called from another thread than the rest."""
@@ -120,6 +134,10 @@ class SlotModel(Protocol):
 
     def phase(self, slot: int) -> Phase: ...
 
-    def tick(self, slots: list[int]) -> Tick:
-        """Advance each of these starting or speaking slots by one step. A slot's last step has a frame."""
+    def tick(self, slots: list[int]) -> Callable[[], Tick]:
+        """Advance each of these starting or speaking slots by one step. A slot's last step has a frame.
+
+        The result waits for the tick. One more may be launched before it is called, and it leaves out slots
+        that were freed meanwhile.
+        """
         ...

@@ -50,9 +50,9 @@ class _Stream:
 
 class Worker:
     def __init__(
-        self, model: SlotModel, interleave: int, pcm: np.ndarray, send: Callable[[Report | Encoded], None]
+        self, model: SlotModel, pcm: np.ndarray, send: Callable[[Report | Encoded], None], overlap: bool
     ) -> None:
-        self._scheduler = Scheduler(model, interleave)
+        self._scheduler = Scheduler(model, overlap)
         self._model = model
         self._encoder = ThreadPoolExecutor(1, "encoder")
         self._pcm = pcm
@@ -63,9 +63,10 @@ class Worker:
         self._kept: dict[int, object] = {}  # for each stream, between its segments
         self._report = Report(bank=0)
         self._unacknowledged = 0
+        self._capacity = model.slots
 
     def run(self, inbox: "queue.SimpleQueue[list[Command]]") -> None:
-        wait: float | None = None
+        wait: float | None = 0  # The first report has the capacity.
         while True:
             try:
                 commands = inbox.get(timeout=wait)
@@ -99,8 +100,8 @@ class Worker:
             return  # It has ended, and the gateway does not know yet.
         try:
             match command:
-                case Open(_, voices, sampling):
-                    self._kept[stream.id] = self._scheduler.open(stream.slot, voices, sampling)
+                case Open(_, voices, sampling, background):
+                    self._kept[stream.id] = self._scheduler.open(stream.slot, voices, sampling, background)
                 case Push(_, entries):
                     stream.entries += len(entries)
                     for entry in entries:
@@ -130,7 +131,7 @@ class Worker:
         self._free_slots.append(stream.slot)
 
     def _tick(self) -> bool:
-        """Returns whether any slot advanced."""
+        """Returns whether there may be more to do at once."""
         tick, report = self._scheduler.tick(), self._report
         self._pcm[report.bank, : len(tick.voiced)] = tick.pcm
         report.voiced = [self._by_slot[slot].id for slot in tick.voiced]
@@ -146,25 +147,27 @@ class Worker:
                 self._remove(stream)
             elif Flag.MISSING_WORDS in flags and stream.starved_at != stream.entries:
                 report.starved[stream.id] = stream.starved_at = stream.entries
+        if (capacity := self._scheduler.capacity) != self._capacity:
+            report.capacity = self._capacity = capacity
         if report != Report(report.bank):
             self._send(report)
             self._unacknowledged += 1
             self._report = Report((report.bank + 1) % len(self._pcm))
-        return any(flags != Flag.MISSING_WORDS for flags in tick.flags.values())
+        return self._scheduler.busy
 
 
 def load_model(request: Load) -> SlotModel:
     if request.config.hf_repo != PIPER_MODEL:
         from .dsm.model import DsmModel
 
-        return DsmModel(request.slots or 8, request.config)
+        return DsmModel(request.slots, request.config)
     try:
         from .piper.model import PiperModel
     except ImportError as error:
         raise SetupError(
             f"the extra 'piper' is missing (cannot import {error.name}): pip install 'piper-tts[alignment]'"
         ) from error
-    return PiperModel(request.slots or 8, request.config)
+    return PiperModel(request.slots, request.config)
 
 
 def _read(source: BinaryIO, inbox: "queue.SimpleQueue[Any]") -> None:
@@ -196,9 +199,11 @@ def main(socket_descriptor: int, pcm_descriptor: int) -> None:
     except VoxtickError as error:
         send(SetupError(str(error)))
         return
+    # On a CPU a tick is over once it is launched, so overlapping would only delay its frames.
+    worker = Worker(model, map_pcm(pcm_descriptor, model.slots), send, overlap=model.info.device != "cpu")
     settle()
     send(model.info)
-    Worker(model, request.config.interleaved_text_only, map_pcm(pcm_descriptor, model.slots), send).run(inbox)
+    worker.run(inbox)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,14 @@
 import os
 
+from voxtick.cli.options import has_gpu
+
 # moshi is the oracle here, and compiling it would take longer than running it.
 os.environ["NO_TORCH_COMPILE"] = "1"
 # Test files run side by side, and torch's threads spin when they have to share a core.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Without a GPU, Triton's kernels run in its interpreter.
+if not has_gpu():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 import pytest
 from hypothesis import settings

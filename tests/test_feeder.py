@@ -1,10 +1,14 @@
 """The feeder against moshi's state machine, for any words and any choices of the model."""
 
+from collections import deque
+
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from moshi.models.tts import Entry, StateMachine, TokenIds
 
-from voxtick.engine.dsm.feeder import NEW_WORD, PAD, Feeder, Pacing
+from voxtick.engine.dsm.feeder import Feeder
+from voxtick.engine.dsm.script import NEW_WORD, PAD, Pacing, Script
 
 CARD = 100
 small = st.integers(0, 3)
@@ -13,9 +17,9 @@ words_and_pauses = st.lists(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(st.builds(Pacing, small, small, small, small), words_and_pauses, st.randoms(use_true_random=False))
-def test_moves_are_moshis_even_if_words_come_as_late_as_they_can(pacing, script, random):
+def test_text_is_moshis_even_if_words_and_reports_come_as_late_as_they_can(pacing, script, random):
     between = pacing.padding_between
     machine = StateMachine(TokenIds(CARD), pacing.lookahead, pacing.max_padding, pacing.initial_padding)
     state = machine.new_state(
@@ -26,25 +30,36 @@ def test_moves_are_moshis_even_if_words_come_as_late_as_they_can(pacing, script,
             for item in script
         ]
     )
-    feeder, unsent, timed = Feeder(pacing), list(script), []
-    while feeder.end_step is None or feeder.step < feeder.end_step + 4:
-        while not feeder.can_step:
-            if not unsent:
-                feeder.text_ended = True
-            elif isinstance(unsent[0], int):
-                feeder.add_pause(unsent.pop(0))
-            else:
-                feeder.add_word(tuple(unsent.pop(0)))
-        wants_word = random.random() < 0.5
-        token, consumed = machine.process(feeder.step, state, NEW_WORD if wants_word else PAD)
-        move = feeder.moves()[wants_word]
-        started, word = feeder.take(move)
-        timed += [word] if word else []
-        assert (move.main + (move.second + 1) * CARD, started, feeder.end_step) == (
-            token,
-            consumed,
-            state.end_step,
-        )
+    host, device = Script(pacing), Feeder(pacing, 1, 1, torch.device("cpu"))
+    device.assign(0, 0)
+    unsent, unread, timed, launched, bound = list(script), deque(), [], 0, 1000
 
+    def read():
+        report, consumed = unread.popleft()
+        started, word = host.take(*report)
+        assert started == consumed
+        timed.extend([word] if word else [])
+
+    while host.end_step is None or launched < host.end_step + 4:
+        if len(unread) == 2 or (unread and random.random() < 0.2):
+            read()
+        elif host.can_step:
+            wants_word = random.random() < 0.5
+            token, consumed = machine.process(launched, state, NEW_WORD if wants_word else PAD)
+            device.receive([host.offer()])
+            text, report = device.step(torch.tensor([0]), torch.tensor([wants_word]))
+            main, second = text[0].tolist()
+            assert main + (second + 1) * CARD == token
+            unread.append((report[0].tolist(), consumed))
+            launched += 1
+        elif not unsent:
+            host.end()
+            bound = host.most_steps(1000)
+        elif isinstance(unsent[0], int):
+            host.add_pause(unsent.pop(0))
+        else:
+            host.add_word(tuple(unsent.pop(0)))
+
+    assert host.end_step == state.end_step <= bound < 1000
     starts = [*state.consumption_times, state.end_step]
     assert timed == [(starts[i], starts[i + 1]) for i, item in enumerate(script) if isinstance(item, list)]

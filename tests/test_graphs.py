@@ -12,14 +12,22 @@ from stepping import speak, start, utterance
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from voxtick.bench.operations import count_operations
 from voxtick.bench.shapes import PREFIX_MODEL
+from voxtick.bench.synthetic import write_checkpoint
 from voxtick.engine.config import Config
-from voxtick.engine.dsm import sampler
 from voxtick.engine.dsm.model import DsmModel
 from voxtick.engine.graphs import bucket_widths
+from voxtick.engine.kernels import suite
+from voxtick.engine.kernels.cuda.operations import TritonKernels
+from voxtick.engine.placement import Tuning
 from voxtick.engine.service import Service
 from voxtick.engine.slots import Sampling
 from voxtick.voices.embedding import check_embedding
+
+
+WITHOUT_GPU = pytest.mark.skipif(torch.cuda.is_available(), reason="Triton interprets only without a GPU")
+SHORT_DELAY = {"audio_delay": 0.16, "second_stream_ahead": 2}
 
 
 def trace(function):
@@ -52,34 +60,52 @@ def test_replayed_traces_equal_the_eager_tick(make_checkpoint, kind):
     texts = mixed_utterances()
     if kind is not PREFIX_MODEL:
         texts[1].voice = ["team/bob.wav", "default.wav"]
-    model = DsmModel(4, Config(hf_repo=folder, device="cpu", n_q=3), capture=trace)
+    model = DsmModel(4, Config(hf_repo=folder, device="cpu", n_q=3), trace, Tuning())
     assert model.uses_graphs
     got = speak(Service(model), texts, random.Random(0))
     assert got[0].steps > 70
     assert_same_speech(got, speak(start(folder, 4, n_q=3), texts))
 
 
+@WITHOUT_GPU
+def test_the_whole_gpu_path_passes_its_warm_up_and_gives_moshis_codes(make_checkpoint):
+    """Traces stand in for graphs, and Triton is interpreted, which is slow enough to want a short delay."""
+    folder = make_checkpoint(num_layers=1, num_heads=2, depformer_num_layers=1, tts_config=SHORT_DELAY)
+    model = DsmModel(2, Config(hf_repo=folder, device="cpu", n_q=2, temp=0), trace, Tuning(TritonKernels()))
+    assert model.uses_graphs and model.place.kernels.name == "Triton"
+    texts = [utterance(1, 1), utterance(2, 2)]
+    assert_same_speech(speak(Service(model), texts), Oracle(folder, n_q=2).speak(texts))
+
+
+def test_a_tick_of_the_published_depth_has_few_operations(tmp_path):
+    """moshi-server's has about 11,000. Views count too, though they launch nothing."""
+    write_checkpoint(tmp_path, "tiny", num_layers=16, depformer_num_layers=4)
+    model = DsmModel(1, Config(hf_repo=tmp_path, device="cpu", eager=True))
+    assert 1000 < count_operations(model).operations <= 11_000 / 4
+
+
 def test_a_failed_capture_is_reported_and_the_engine_serves_without_graphs(checkpoint, caplog):
     def syncing(function):
         return trace(lambda: (function(), bool(torch.rand(9).sum() > 1)))
 
-    model = DsmModel(2, Config(hf_repo=checkpoint, device="cpu", temp=0), capture=syncing)
+    model = DsmModel(2, Config(hf_repo=checkpoint, device="cpu", temp=0), syncing, Tuning())
     assert not model.uses_graphs
-    assert "cannot record graphs" in caplog.text
+    assert "cannot use the PyTorch kernels in graphs" in caplog.text
     assert_same_speech(speak(Service(model), [utterance(1, 3)]), Oracle(checkpoint).speak([utterance(1, 3)]))
 
 
-def test_every_tensor_is_on_the_models_device(undistilled):
+@pytest.mark.parametrize("kernels", [suite.PLAIN, TritonKernels()], ids=lambda kernels: kernels.name)
+def test_every_tensor_is_on_the_models_device(undistilled, kernels):
     """Fake tensors refuse to mix devices, as CUDA does."""
     model = DsmModel(2, Config(hf_repo=undistilled, device="meta", dtype="bfloat16"))
     model.open(0, (check_embedding(np.ones((1, 512, 125)), 512),), Sampling())
     network, rows = model.network, torch.zeros(2, dtype=torch.long, device="meta")
     network.sampler.fixed_shapes = True
-    with torch.inference_mode(), FakeTensorMode(allow_non_fake_inputs=True):
+    with model.eagerly(kernels), torch.inference_mode(), FakeTensorMode(allow_non_fake_inputs=True):
         network.text_stage(rows, 2)
         network.depth_stage(rows, 8)
         network.codec_stage(rows, 2)
-    assert network.pcm.is_meta
+    assert network.cache.pool.is_meta
 
 
 @pytest.mark.parametrize("slots", [1, 3, 8, 17, 100, 1000])
@@ -108,7 +134,7 @@ def test_bfloat16_logits_are_as_close_to_float32_as_moshis_are(checkpoint, monke
             # Unlike moshi, the engine does not choose the tokens that the delay discards.
             wanted, token = next(pair for pair in expected if len(pair[0]) == logits.shape[-1])
             errors.append(((logits.flatten().cpu() - wanted).norm() / wanted.norm()).item())
-            return torch.full(logits.shape[:-1], token, device=logits.device)
+            return torch.full(logits.shape[:-1] if module is lm else (1,), token, device=logits.device)
 
         monkeypatch.setattr(module, sampling_function, forced)
         run(texts)
@@ -119,7 +145,7 @@ def test_bfloat16_logits_are_as_close_to_float32_as_moshis_are(checkpoint, monke
     monkeypatch.setattr(lm, "sample_token", recording)
     Oracle(checkpoint).speak(texts)
     moshis = mean_error(lm, "sample_token", Oracle(checkpoint, dtype=torch.bfloat16).speak)
-    ours = mean_error(sampler, "sample", partial(speak, service))
+    ours = mean_error(suite, "sample", partial(speak, service))
     assert 0 < ours < 1.25 * moshis
 
 
@@ -128,13 +154,13 @@ def test_bfloat16_logits_are_as_close_to_float32_as_moshis_are(checkpoint, monke
 def test_cuda_graphs_give_moshis_codes(model, request):
     folder, texts = request.getfixturevalue(model), [utterance(*pair) for pair in enumerate([20, 3, 8, 5, 9])]
     engine = DsmModel(4, Config(hf_repo=folder, device="cuda", dtype="float32", temp=0))
-    assert engine.uses_graphs
+    assert engine.uses_graphs and engine.place.kernels.name == "Triton"
     assert_same_speech(speak(Service(engine), texts, random.Random(0)), Oracle(folder).speak(texts))
 
 
 @pytest.mark.cuda
 def test_cuda_graphs_record_in_bfloat16(checkpoint):
     engine = DsmModel(4, Config(hf_repo=checkpoint, device="cuda"))
-    assert engine.uses_graphs
+    assert engine.uses_graphs and engine.place.kernels.name == "Triton"
     for heard in speak(Service(engine), mixed_utterances()):
         assert 0.01 < torch.tensor(heard.pcm[-1]).std() < 1

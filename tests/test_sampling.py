@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from voxtick.engine.kernels.sampling import gumbel_noise, penalize, sample
+from voxtick.engine.kernels.sampling import Draw, Work, noise_keys, penalize, sample
 
 DRAWS, VOCABULARY = 40_000, 64
 LOGITS = 1.5 * torch.randn(VOCABULARY, generator=torch.Generator().manual_seed(0))
@@ -12,15 +12,14 @@ COUNTING, CONSTANT = torch.arange(DRAWS), torch.zeros(DRAWS, dtype=torch.long)
 
 
 def noise(seeds=CONSTANT, steps=COUNTING, stream=0):
-    return gumbel_noise(seeds.int(), steps, torch.tensor([stream]), VOCABULARY)[0]
+    return noise_keys(seeds.int(), steps), stream
 
 
 def draw(noise, temperature, top_k, top_p):
-    def column(value):
-        return torch.full((DRAWS, 1), value)
-
-    logits = LOGITS.expand(DRAWS, -1)
-    return sample(logits, noise, column(temperature), column(top_k - 1), column(top_p), VOCABULARY)
+    keys, stream = noise
+    settings = torch.tensor([temperature, top_k, top_p, 1, 1]).expand(DRAWS, -1)
+    recent, work = torch.full((1, DRAWS, 1), -1), Work(VOCABULARY, top_p=True, penalty=True)
+    return sample(LOGITS.expand(DRAWS, 1, -1), Draw(settings, keys, recent, stream, VOCABULARY, work), 0)
 
 
 def expected(temperature, top_k, top_p):

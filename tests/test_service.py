@@ -44,6 +44,8 @@ def test_the_public_api_is_pinned(service):
         *(
             "hf_repo",
             "eager",
+            "max_rows",
+            "cache_mb",
             "config_path",
             "moshi_weight",
             "mimi_weight",
@@ -105,7 +107,7 @@ def test_a_reused_page_does_not_pass_on_a_nan(model, service):
 
 def test_n_q_skips_the_other_codebooks(checkpoint):
     def operations(n_q):
-        service = start(checkpoint, 1, n_q=n_q)
+        service = start(checkpoint, 1, n_q=n_q, eager=True)  # The profiler does not see C++.
         step(service, utterance(0, 20).updates(0))
         while not step(service)[1][0] & Flag.HAS_PCM:
             pass

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..layers import Linear, Placement
+from ..placement import Placement
 
 Layer = Callable[[Tensor, Tensor], Tensor]  # (signal, the slot of each row) -> signal
 
@@ -62,11 +62,10 @@ class CausalConv:
     def __init__(self, memory: SlotMemory, weight: Tensor, bias: Tensor | None, dilation: int = 1) -> None:
         _, channels, taps = weight.shape
         self._windows = SlidingWindows(memory, channels, taps, dilation)
-        self._linear = Linear(memory.place, weight.mT.flatten(1), bias)
+        self._linear = memory.place.linear(weight.mT.flatten(1), bias)
 
     def __call__(self, x: Tensor, rows: Tensor) -> Tensor:
-        windows = self._windows(x, rows)
-        return self._linear(windows.flatten(2).flatten(0, 1).contiguous()).unflatten(0, x.shape[:2])
+        return self._linear(self._windows(x, rows).flatten(2)).unflatten(0, x.shape[:2])
 
 
 def _by_phase(weight: Tensor, stride: int) -> Tensor:

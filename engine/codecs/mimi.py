@@ -1,5 +1,7 @@
 """Mimi's decoder: one frame of codes in, 1,920 samples out, for any set of slots."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,15 +11,15 @@ from moshi.modules.seanet import SEANetResnetBlock
 from torch import Tensor, nn
 
 from ...voices.errors import SetupError
-from ..kernels.ring_attention import Window, ring_attention
-from ..layers import LayerNorm, Linear, Placement
+from ..kernels.ring_attention import Window
 from ..paged_cache import AttentionShape, PagedCache
+from ..placement import Placement
 from .layers import CausalConv, CausalUpsample, Chain, DepthwiseUpsample, Layer, SlotMemory, elu
 
 
 class MimiDecoder:
-    def __init__(self, mimi: Any, codebooks: int, slots: int, device: torch.device) -> None:
-        place = Placement(device, torch.float32)  # Rounding here would be audible.
+    def __init__(self, mimi: Any, codebooks: int, slots: int, place: Placement) -> None:
+        place = replace(place, dtype=torch.float32, int8=False)  # Rounding here would be audible.
         self._memory = SlotMemory(slots, place)
         self._dequantize = _Dequantizer(place, mimi.quantizer, codebooks)
         upsample = mimi.upsample.convtr.convtr.convtr
@@ -25,7 +27,7 @@ class MimiDecoder:
         self._upsample = DepthwiseUpsample(self._memory, upsample.weight, self._steps_per_frame)
         transformer = mimi.decoder_transformer.transformer
         self._layers = [_TransformerLayer(place, layer) for layer in transformer.layers]
-        self.cache = PagedCache(slots, 1, AttentionShape.of(transformer), place.dtype, device)
+        self.cache = PagedCache(slots, 1, AttentionShape.of(transformer), place)
         self._positions = self._memory.zeros(1, dtype=torch.long)
         self._synthesize = Chain([_convert(self._memory, module) for module in mimi.decoder.model])
 
@@ -40,19 +42,22 @@ class MimiDecoder:
         self.cache.restore(slot, saved[0])
         self._memory.restore(slot, saved[1:])
 
-    def reserve(self, slot: int, frames: int) -> int:
-        """Make room for the slot's first `frames` frames, and return the `pages` that decoding needs."""
-        return self.cache.reserve(slot, frames * self._steps_per_frame)
+    def reserve(self, frames_of_slot: Mapping[int, int]) -> int:
+        """Make room for each slot's first frames, and return the `pages` that decoding needs."""
+        return self.cache.reserve(
+            {slot: frames * self._steps_per_frame for slot, frames in frames_of_slot.items()}
+        )
 
     def decode(self, rows: Tensor, codes: Tensor, pages: int) -> Tensor:
         """codes [B, codebooks] -> pcm [B, samples]"""
         x = self._upsample(self._dequantize(codes)[:, None], rows)
         start = self._positions[rows]
         self._positions.index_copy_(0, rows, start + self._steps_per_frame)
+        self._positions[-1].zero_()  # so that padding rows have nothing to attend to
         window = self.cache.window(rows, start + torch.arange(x.shape[1], device=x.device), pages)
         x = x.flatten(0, 1)
         for layer, pool in zip(self._layers, self.cache.pool, strict=True):
-            x = layer(x, pool, window)
+            layer(x, pool, window)
         return self._synthesize(x.unflatten(0, (len(rows), -1)), rows)[..., 0]
 
 
@@ -65,7 +70,7 @@ class _Dequantizer:
         self._semantic: int = quantizer.n_q_semantic
         self._table = place(torch.cat(books))
         self._offsets = torch.arange(codebooks, device=place.device) * len(books[0])
-        self._project = Linear(place, torch.cat([group.output_proj.weight[..., 0] for group in groups], 1))
+        self._project = place.linear(torch.cat([group.output_proj.weight[..., 0] for group in groups], 1))
 
     def __call__(self, codes: Tensor) -> Tensor:
         vectors = F.embedding(codes + self._offsets, self._table)
@@ -74,17 +79,19 @@ class _Dequantizer:
 
 
 class _TransformerLayer:
-    def __init__(self, place: Placement, layer: Any) -> None:
-        self._norm1, self._norm2 = LayerNorm(place, layer.norm1), LayerNorm(place, layer.norm2)
-        self._qkv = Linear(place, layer.self_attn.in_projs[0].weight)
-        self._expand = Linear(place, layer.linear1.weight)
-        # The layer scales are folded into the projections before them.
-        self._out = Linear(place, layer.layer_scale_1.scale[:, None] * layer.self_attn.out_projs[0].weight)
-        self._contract = Linear(place, layer.layer_scale_2.scale[:, None] * layer.linear2.weight)
+    """Adds to `x` in place."""
 
-    def __call__(self, x: Tensor, pool: Tensor, window: Window) -> Tensor:
-        x = x + self._out(ring_attention(self._qkv(self._norm1(x)), pool, window))
-        return x + self._contract(F.gelu(self._expand(self._norm2(x))))
+    def __init__(self, place: Placement, layer: Any) -> None:
+        self._place = place
+        self._qkv = place.linear(layer.self_attn.in_projs[0].weight, norm=layer.norm1)
+        self._expand = place.linear(layer.linear1.weight, norm=layer.norm2)
+        # The layer scales are folded into the projections before them.
+        self._out = place.linear(layer.layer_scale_1.scale[:, None] * layer.self_attn.out_projs[0].weight)
+        self._contract = place.linear(layer.layer_scale_2.scale[:, None] * layer.linear2.weight)
+
+    def __call__(self, x: Tensor, pool: Tensor, window: Window) -> None:
+        self._out(self._place.kernels.ring_attention(self._qkv(x), pool, window), add_to=x)
+        self._contract(F.gelu(self._expand(x)), add_to=x)
 
 
 def _convert(memory: SlotMemory, module: Any) -> Layer:

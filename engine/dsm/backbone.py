@@ -1,12 +1,13 @@
 """The large transformer, which runs once per step."""
 
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
 
-from ..kernels.ring_attention import Window, ring_attention
-from ..kernels.voice_attention import Voices, voice_attention
-from ..layers import GatedFeedForward, LayerNorm, Linear, Placement, RmsNorm
+from ..kernels.ring_attention import Window
+from ..kernels.voice_term import Voices
+from ..placement import Placement
 from .embeddings import SummedEmbedding, text_tables
 from .voice_bank import cross_source
 
@@ -17,46 +18,51 @@ class Backbone:
         self._embed = SummedEmbedding(place, [*text_tables(place, lm.text_emb), *audio, conditions])
         source = None if lm.transformer.layers[0].cross_attention is None else cross_source(place, lm)
         self._layers = [_Layer(place, layer, source) for layer in lm.transformer.layers]
-        self._norm = RmsNorm(place, lm.out_norm)
-        self.text_head = Linear(place, lm.text_linear.weight)
+        self._norm = place.norm(lm.out_norm)
+        self.text_head = place.linear(lm.text_linear.weight)
 
     def __call__(self, tokens: Tensor, pools: Tensor, window: Window, voices: Voices | None) -> Tensor:
         """tokens [B, 2 text streams + codebooks + 1 condition] -> [B, dim]"""
         x = self._embed(tokens)
         for layer, pool in zip(self._layers, pools, strict=True):
-            x = layer(x, pool, window, voices)
+            layer(x, pool, window, voices)
         return self._norm(x)
 
 
 class _Layer:
-    def __init__(self, place: Placement, layer: Any, source: Tensor | None) -> None:
-        self._self_norm = RmsNorm(place, layer.norm1)
-        self._qkv = Linear(place, layer.self_attn.in_projs[0].weight)
-        self._self_out = Linear(place, layer.self_attn.out_projs[0].weight)
-        self._cross = None if source is None else _CrossAttention(place, layer, source)
-        self._feed_norm = RmsNorm(place, layer.norm2)
-        self._feed_forward = GatedFeedForward(place, layer.gating)
+    """Adds to `x` in place."""
 
-    def __call__(self, x: Tensor, pool: Tensor, window: Window, voices: Voices | None) -> Tensor:
-        x += self._self_out(ring_attention(self._qkv(self._self_norm(x)), pool, window))
+    def __init__(self, place: Placement, layer: Any, source: Tensor | None) -> None:
+        self._place = place
+        self._qkv = place.linear(layer.self_attn.in_projs[0].weight, norm=layer.norm1)
+        self._out = place.linear(layer.self_attn.out_projs[0].weight)
+        self._cross = None if source is None else _CrossAttention(place, layer, source)
+        self._expand = place.linear(layer.gating.linear_in.weight, norm=layer.norm2, gated=True)
+        self._contract = place.linear(layer.gating.linear_out.weight)
+
+    def __call__(self, x: Tensor, pool: Tensor, window: Window, voices: Voices | None) -> None:
+        self._out(self._place.kernels.ring_attention(self._qkv(x), pool, window), add_to=x)
         if self._cross and voices:
-            x += self._cross(x, voices)
-        x += self._feed_forward(self._feed_norm(x))
-        return x
+            self._cross(x, voices)
+        self._contract(self._expand(x), add_to=x)
 
 
 class _CrossAttention:
     def __init__(self, place: Placement, layer: Any, source: Tensor) -> None:
         cross = layer.cross_attention
         query, key, value = cross.in_projs[0].weight.chunk(3)
-        keys, values = (
+        keys, values = (  # [H, D, entries]
             (place.exact(weight) @ source.T).unflatten(0, (cross.num_heads, -1)) for weight in (key, value)
         )
-        self._norm = LayerNorm(place, layer.norm_cross)
-        self._query = Linear(place, query)
-        self._keys = place(keys * keys.shape[1] ** -0.5)
-        self._values = place(values.mT)
-        self._out = Linear(place, cross.out_projs[0].weight)
+        self._place = place
+        self._heads: int = cross.num_heads
+        self._query = place.linear(query, norm=layer.norm_cross)
+        # Their entries for the voice and for positions differ too much in size to share a scale.
+        unscaled = replace(place, int8=False)
+        self._keys = unscaled.linear(keys.mT * keys.shape[1] ** -0.5)
+        self._values = unscaled.linear(values)
+        self._out = place.linear(cross.out_projs[0].weight)
 
-    def __call__(self, x: Tensor, voices: Voices) -> Tensor:
-        return self._out(voice_attention(self._query(self._norm(x)), self._keys, self._values, voices))
+    def __call__(self, x: Tensor, voices: Voices) -> None:
+        weights = self._place.kernels.voice_term(self._keys(self._query(x)), self._heads, voices)
+        self._out(self._values(weights), add_to=x)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..layers import GatedFeedForward, Linear, Placement, RmsNorm
+from ..placement import Placement
 from .embeddings import SummedEmbedding, text_tables, token_tables
 
 Choose = Callable[[int, Tensor], Tensor]  # (codebook, logits [B, lanes, V]) -> tokens [B]
@@ -18,43 +18,46 @@ class DepthModel:
         # Later codebooks share sets of weights. Sets beyond `codebooks` are not even loaded.
         self._set_of_codebook = list(lm.depformer_weights_per_step_schedule or range(lm.dep_q))[:codebooks]
         sets = range(max(self._set_of_codebook) + 1)
-        self._inputs = Linear(place, torch.cat([lm.depformer_in[index].weight for index in sets]))
+        self._inputs = place.linear(torch.cat([lm.depformer_in[index].weight for index in sets]))
         self._layers = [[_Layer(place, layer, index) for layer in lm.depformer.layers] for index in sets]
         self._embed_text = SummedEmbedding(place, text_tables(place, lm.depformer_text_emb))
         self._tables = [place(token_tables(place, table)[0]) for table in lm.depformer_emb[: codebooks - 1]]
-        self._heads = [Linear(place, head.weight) for head in lm.linears[:codebooks]]
+        self._heads = [place.linear(head.weight) for head in lm.linears[:codebooks]]
         self._attention_heads: int = lm.depformer.layers[0].self_attn.num_heads
 
-    def __call__(self, hidden: Tensor, text: Tensor, codebooks: int, choose: Choose) -> Tensor:
-        """hidden [B, lanes, dim], text [B, 2] -> the first `codebooks` tokens, [B, codebooks]"""
+    def __call__(
+        self, hidden: Tensor, text: Tensor, codebooks: int, choose: Choose
+    ) -> tuple[Tensor, list[Tensor]]:
+        """hidden [B, lanes, dim], text [B, 2] -> the first `codebooks` tokens [B, codebooks], and their logits"""
         rows, lanes, _ = hidden.shape
         previous = self._embed_text(text)
         dim, heads = previous.shape[1], self._attention_heads
         inputs = self._inputs(hidden.flatten(0, 1)).view(rows, lanes, -1, dim).unbind(2)
-        caches = hidden.new_empty(len(self._layers[0]), 2, rows * lanes, heads, codebooks, dim // heads)
-        tokens = []
+        caches = hidden.new_empty(
+            len(self._layers[0]), rows * lanes, codebooks, 2, heads, dim // heads
+        ).unbind()
+        tokens, logits = [], []
         for codebook, weights in enumerate(self._set_of_codebook[:codebooks]):
             if tokens:
                 previous = F.embedding(tokens[-1], self._tables[codebook - 1])
             x = (inputs[weights] + previous[:, None]).flatten(0, 1)
-            for layer, cache in zip(self._layers[weights], caches[..., : codebook + 1, :], strict=True):
-                x = layer(x, cache)
-            tokens.append(choose(codebook, self._heads[codebook](x).view(rows, lanes, -1)))
-        return torch.stack(tokens, 1)
+            for layer, cache in zip(self._layers[weights], caches, strict=True):
+                layer(x, cache, codebook)
+            logits.append(self._heads[codebook](x).view(rows, lanes, -1))
+            tokens.append(choose(codebook, logits[-1]))
+        return torch.stack(tokens, 1), logits
 
 
 class _Layer:
-    def __init__(self, place: Placement, layer: Any, weights: int) -> None:
-        self._attention_norm, self._feed_norm = RmsNorm(place, layer.norm1), RmsNorm(place, layer.norm2)
-        self._qkv = Linear(place, layer.self_attn.in_projs[weights].weight)
-        self._out = Linear(place, layer.self_attn.out_projs[weights].weight)
-        self._feed_forward = GatedFeedForward(place, layer.gating[weights])
+    """Adds to `x` in place."""
 
-    def __call__(self, x: Tensor, cache: Tensor) -> Tensor:
-        """x [B, dim]; cache [2, B, H, codebooks so far, D], whose last entry this call fills."""
-        _, rows, heads, _, head_dim = cache.shape
-        qkv = self._qkv(self._attention_norm(x)).view(rows, 3, heads, 1, head_dim).transpose(0, 1)
-        cache[..., -1:, :] = qkv[1:]
-        x += self._out(F.scaled_dot_product_attention(qkv[0], cache[0], cache[1]).reshape(rows, -1))
-        x += self._feed_forward(self._feed_norm(x))
-        return x
+    def __init__(self, place: Placement, layer: Any, weights: int) -> None:
+        self._place = place
+        self._qkv = place.linear(layer.self_attn.in_projs[weights].weight, norm=layer.norm1)
+        self._out = place.linear(layer.self_attn.out_projs[weights].weight)
+        self._expand = place.linear(layer.gating[weights].linear_in.weight, norm=layer.norm2, gated=True)
+        self._contract = place.linear(layer.gating[weights].linear_out.weight)
+
+    def __call__(self, x: Tensor, cache: Tensor, codebook: int) -> None:
+        self._out(self._place.kernels.depth_attention(self._qkv(x), cache, codebook), add_to=x)
+        self._contract(self._expand(x), add_to=x)

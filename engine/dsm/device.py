@@ -7,7 +7,7 @@ import torch
 
 from ...voices.errors import SetupError, first_line
 from ..config import Config
-from ..layers import Placement
+from ..placement import Placement
 
 
 def choose_placement(config: Config) -> Placement:
@@ -25,16 +25,19 @@ def choose_placement(config: Config) -> Placement:
         raise SetupError(
             f"torch cannot use {config.device!r} ({first_line(error)}): use another device"
         ) from None
+    if (int8 := config.dtype == "int8") and device.type != "cpu":
+        raise SetupError("int8 is for the CPU: on a GPU, use bfloat16")
     default = "bfloat16" if device.type == "cuda" else "float32"
-    return Placement(device, getattr(torch, config.dtype or default))
+    return Placement(device, torch.float32 if int8 else getattr(torch, config.dtype or default), int8)
 
 
 @contextmanager
-def fitting(place: Placement, slots: int) -> Iterator[None]:
+def fitting(place: Placement, slots: int | None) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
         # The CPU's allocator has no error type of its own.
         if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-            raise SetupError(f"{place.device} has too little memory for {slots} slots: use fewer") from None
+            what = f"{slots} slots: use fewer" if slots else "the model"
+            raise SetupError(f"{place.device} has too little memory for {what}") from None
         raise

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..layers import Placement
+from ..placement import Placement
 
 
 def token_tables(place: Placement, embedding: Any) -> list[Tensor]:

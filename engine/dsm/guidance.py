@@ -36,9 +36,3 @@ class Guidance:
         if self.lanes == 1 and strength != 1:
             raise RequestError("guidance is off, because this engine was started with cfg_coef = 1")
         return list(range(self.lanes))
-
-
-def guide(logits: Tensor, strength: Tensor) -> Tensor:
-    """logits [B, lanes, V], strength [B, 1] -> [B, V], float32"""
-    logits = logits.float()
-    return logits[:, 0] if logits.shape[1] == 1 else torch.lerp(logits[:, 1], logits[:, 0], strength)

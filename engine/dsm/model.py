@@ -1,17 +1,20 @@
 """The host's half of a tick: Kyutai's model behind the slot interface."""
 
-import logging
-from collections.abc import Hashable
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import torch
 from cachetools import LRUCache
 
-from ...voices.errors import RequestError, SetupError, first_line
+from ...voices.errors import RequestError, SetupError
 from ...voices.formats import Prepared, Raw
 from ...voices.recording import Prefix, Recording
 from ..config import Config
 from ..graphs import Capture, CudaCapture, Stage
+from ..kernels.suite import PLAIN, Kernels
+from ..placement import Tuning
 from ..slots import (
     FRAME_SECONDS,
     SPEAKER_TOKENS,
@@ -21,41 +24,41 @@ from ..slots import (
     Pause,
     Phase,
     Sampling,
+    SlotModel,
     Tick,
     Voices,
     WordTime,
 )
+from ..tuning import tuning_for
 from . import checkpoint
 from .device import choose_placement, fitting
-from .feeder import NOTHING, Feeder, Move, Pacing
 from .files import expand, locate
-from .network import Network
+from .network import Network, Results
+from .script import Script
 from .voice_encoder import EmbeddingEncoder, PrefixEncoder
-
-logger = logging.getLogger(__name__)
+from .warm_up import warm_up
 
 PREFIX_STATES_KEPT = 16  # on the device
 MAX_WORD_TOKENS = 1024
-NO_TEXT = Move(NOTHING, NOTHING, (), (), 0, 0)
+VOICED_STEP = Flag.AR_STEP | Flag.HAS_PCM
 
 
-@dataclass
+@dataclass(slots=True)
 class _Slot:
-    feeder: Feeder
+    script: Script
     prefix_key: Hashable
-    prefix_steps: int = 0
-    unprimed: int = 0  # steps of the prefix that have yet to run, before the feeder's first
+    prefix_steps: int
+    prefix_state: list[torch.Tensor] | None  # to restore, in place of running the prefix
+    step: int  # the next to launch. A prefix's steps are those below 0.
     speaker: int | None = None
 
-    @property
-    def step(self) -> int:
-        return self.prefix_steps - self.unprimed + self.feeder.step
 
-
-class DsmModel:
-    def __init__(self, slots: int, config: Config, capture: Capture | None = None) -> None:
-        """`capture` records the stages as graphs. On a GPU it defaults to CUDA graphs."""
-        if slots < 1:
+class DsmModel(SlotModel):
+    def __init__(
+        self, slots: int | None, config: Config, capture: Capture | None = None, tuning: Tuning | None = None
+    ) -> None:
+        """Without `slots`, as many as fit. `capture` and `tuning` default to the device's own."""
+        if slots is not None and slots < 1:
             raise SetupError(f"the number of slots must be at least 1, not {slots}")
         place = choose_placement(config)
         files = locate(config)
@@ -63,11 +66,15 @@ class DsmModel:
         codebooks = config.n_q or loaded.lm.dep_q
         if codebooks > loaded.lm.dep_q:
             raise SetupError(f"n_q is {codebooks}, but this model has {loaded.lm.dep_q} codebooks")
+        if not config.eager:
+            place = replace(place, tuning=tuning or tuning_for(place.device, place.dtype))
+            capture = capture or (CudaCapture(place.device) if place.device.type == "cuda" else None)
         with fitting(place, slots), torch.inference_mode():
             self.network = network = Network(loaded, config, files.voices.channels, codebooks, slots, place)
 
-        self.slots, self.config = slots, config
-        self.info = ModelInfo(str(place.device), files.voices, slots)
+        self.slots, self.max_rows = network.plan.slots, network.plan.rows
+        self.config, self.place = config, place
+        self.info = ModelInfo(str(place.device), files.voices, self.slots)
         self._encoder: PrefixEncoder | EmbeddingEncoder | None = None
         if files.voices.kind == "prefix":
             self._encoder = PrefixEncoder(loaded.mimi, loaded.lm.dep_q, place.device)
@@ -78,39 +85,63 @@ class DsmModel:
         self._prefix_states: LRUCache[Hashable, list[torch.Tensor]] = LRUCache(PREFIX_STATES_KEPT)
         self._tokenizer = loaded.tokenizer
         self._vocabulary: int = loaded.lm.text_card
-        self._pacing = Pacing(
-            loaded.lookahead, config.initial_padding, config.max_padding, config.padding_between
-        )
         first_steps = [loaded.audio_delay + delay for delay in loaded.lm.delays[1 : 1 + codebooks]]
         self._first_frame_step: int = loaded.audio_delay + max(loaded.lm.delays)
         self._tail_steps = self._first_frame_step + config.final_padding
         self._open: dict[int, _Slot] = {}
+        self._awaiting_pages: dict[int, _Slot] = {}  # in order of arrival
 
         # The depth model has only the semantic codebook to choose until the acoustic ones begin.
         self._codebooks_due = [
             max((index + 1 for index, first in enumerate(first_steps) if first <= step), default=0)
             for step in range(self._first_frame_step + 1)
         ]
-        self._text = Stage(network.text_stage, network.cache.buckets, slots, place.device)
-        self._depth = Stage(network.depth_stage, sorted(set(self._codebooks_due) - {0}), slots, place.device)
-        self._codec = Stage(network.codec_stage, network.codec.cache.buckets, slots, place.device)
-        if capture is None and place.device.type == "cuda" and not config.eager:
-            capture = CudaCapture(place.device)
-        with fitting(place, slots):
-            self._warm_up(capture)
+        self._stages = self._text, self._depth, self._codec = [
+            Stage(function, self.slots, self.max_rows, place.device)
+            for function in (network.text_stage, network.depth_stage, network.codec_stage)
+        ]
+        del loaded
+        with fitting(place, self.slots):
+            warm_up(self, capture)
+        self._prefix_states.clear()
+
+    @property
+    def uses_graphs(self) -> bool:
+        return self._text.replaying
 
     @torch.inference_mode()
-    def _warm_up(self, capture: Capture | None) -> None:
-        self.uses_graphs = capture is not None
-        self.network.fix_shapes(self.uses_graphs)
+    def prepare(self, kernels: Kernels, capture: Capture | None) -> None:
+        network, self.place.tuning.kernels = self.network, kernels
+        network.fix_shapes(capture is not None)
+        # Tuned kernels read only what each row has, so one graph serves every length.
+        lengths = slice(None) if kernels is PLAIN else slice(-1, None)
+        self._text.warm_up(network.cache.buckets[lengths], capture)
+        self._depth.warm_up(sorted(set(self._codebooks_due) - {0}), capture)
+        self._codec.warm_up(network.codec.cache.buckets[lengths], capture)
+
+    @contextmanager
+    def eagerly(self, kernels: Kernels) -> Iterator[None]:
+        """Set the graphs aside, and run these kernels."""
+
+        def use(kernels: Kernels, replaying: bool) -> None:
+            self.place.tuning.kernels = kernels
+            for stage in self._stages:
+                stage.replaying = replaying
+
+        usual = self.place.kernels, self.uses_graphs
+        use(kernels, False)
         try:
-            for stage in (self._text, self._depth, self._codec):
-                stage.warm_up(capture)
-        except RuntimeError as error:
-            if capture is None:
-                raise
-            logger.warning("cannot record graphs (%s): serving without them, more slowly", first_line(error))
-            self._warm_up(None)
+            yield
+        finally:
+            use(*usual)
+
+    @torch.inference_mode()
+    def time_tick(self, rows: int) -> float:
+        began = time.perf_counter()
+        for stage, size in zip(self._stages, (1, self.network.codebooks, 1), strict=True):
+            stage.run([self.slots] * rows, size)
+        self.network.results(rows)()
+        return time.perf_counter() - began
 
     def encode(self, voice: Raw) -> Prepared:
         assert self._encoder and isinstance(voice, Recording)
@@ -118,18 +149,36 @@ class DsmModel:
 
     @torch.inference_mode()
     def open(self, slot: int, voices: Voices, sampling: Sampling) -> None:
-        state = self._open[slot] = _Slot(Feeder(self._pacing), self.network.assign(slot, voices, sampling))
-        if isinstance(voices[0], Prefix):
-            state.prefix_steps = len(voices[0].codes)
-            if saved := self._prefix_states.get(state.prefix_key):
-                self.network.restore(slot, saved)
-            else:
-                state.unprimed = state.prefix_steps
+        key = self.network.assign(slot, voices, sampling)
+        prefix_steps = len(voices[0].codes) if isinstance(voices[0], Prefix) else 0
+        saved = self._prefix_states.get(key)
+        delay = 0 if saved else prefix_steps
+        self.network.feeder.assign(slot, delay)
+        state = _Slot(Script(self.network.pacing, delay), key, prefix_steps, saved, step=-delay)
+        self._open[slot] = self._awaiting_pages[slot] = state
+        self._share_pages()
+
+    def _claim_pages(self, slot: int, state: _Slot) -> bool:
+        cache = self.network.cache
+        # One step more, since the last may be followed by another before it is read.
+        steps = state.prefix_steps + state.script.most_steps(cache.shape.context) + self._tail_steps + 1
+        return cache.claim(slot, steps)
+
+    @torch.inference_mode()
+    def _share_pages(self) -> None:
+        while self._awaiting_pages:
+            slot, state = next(iter(self._awaiting_pages.items()))
+            if not self._claim_pages(slot, state):
+                return
+            del self._awaiting_pages[slot]
+            if state.prefix_state:
+                self.network.restore(slot, state.prefix_state)
+                state.prefix_state = None
 
     def push(self, slot: int, entry: Entry) -> None:
         state = self._open[slot]
         if isinstance(entry, Pause):
-            state.feeder.add_pause(entry.frames)
+            state.script.add_pause(entry.frames)
             return
         tokens = tuple(self._tokenizer.Encode(entry.text)) if entry.tokens is None else entry.tokens
         if tokens and entry.speaker not in (None, state.speaker) and not state.prefix_steps:
@@ -141,84 +190,86 @@ class DsmModel:
         for token in tokens:
             if not 0 <= token < self._vocabulary:
                 raise RequestError(f"token {token} is outside the vocabulary, 0 to {self._vocabulary - 1}")
-        state.feeder.add_word(tokens)
+        state.script.add_word(tokens)
 
     def end(self, slot: int) -> None:
-        self._open[slot].feeder.text_ended = True
+        state = self._open[slot]
+        if not state.script.text_ended:
+            state.script.end()
+            if slot not in self._awaiting_pages:
+                self._claim_pages(slot, state)  # Its length now has a bound, which frees the rest.
+            self._share_pages()
 
     @torch.inference_mode()
     def free(self, slot: int) -> None:
         del self._open[slot]
+        self._awaiting_pages.pop(slot, None)
         self.network.release(slot)
+        self._share_pages()
 
     def phase(self, slot: int) -> Phase:
-        feeder = self._open[slot].feeder
-        if not (feeder.can_step or self._open[slot].unprimed):
-            return Phase.NEEDS_WORDS
-        return Phase.STARTING if feeder.step < self._first_frame_step else Phase.SPEAKING
+        state = self._open[slot]
+        if slot in self._awaiting_pages:
+            return Phase.COMPUTING
+        if not state.script.can_step:
+            return Phase.COMPUTING if state.script.unreported else Phase.NEEDS_WORDS
+        return Phase.STARTING if state.step < self._first_frame_step else Phase.SPEAKING
 
     @torch.inference_mode()
-    def tick(self, slots: list[int]) -> Tick:
-        network = self.network
-        states = {slot: self._open[slot] for slot in slots}
-        moves = [(NO_TEXT, NO_TEXT) if state.unprimed else state.feeder.moves() for state in states.values()]
-        voiced = self._launch(states, moves)
-
-        tick = Tick(voiced=voiced)
-        wants_word = network.wants_word[: len(slots)].tolist()  # The tick's first wait for the device.
-        if voiced:
-            tick.pcm = network.pcm[: len(voiced)].cpu().numpy()
-            tick.codes = network.codes[: len(voiced)].cpu().numpy()
-        for slot, options, wanted in zip(slots, moves, wants_word, strict=True):
-            if states[slot].unprimed:
-                self._prime(tick, slot)
-            else:
-                self._record(tick, slot, options[wanted])
-        return tick
-
-    def _launch(self, states: dict[int, _Slot], moves: list[tuple[Move, Move]]) -> list[int]:
-        """Queue each stage for the slots that need it, and return those that get a frame."""
+    def tick(self, slots: list[int]) -> Callable[[], Tick]:
+        """Queue each stage for the slots that need it. Nothing here waits for the device."""
         network, first_frame = self.network, self._first_frame_step
-        text = torch.tensor(
-            [(wait.main, wait.second, advance.main, advance.second) for wait, advance in moves]
-        )
-        network.text_moves[: len(moves)].copy_(text.view(-1, 2, 2), non_blocking=True)
-        pages = max(network.cache.reserve(slot, state.step + 1) for slot, state in states.items())
-        self._text.run(list(states), pages)
+        # Those that get a frame come first, so that each has the same row in every stage.
+        voiced = {slot: state for slot in slots if (state := self._open[slot]).step >= first_frame}
+        states = voiced | {slot: self._open[slot] for slot in slots}
+        steps = {slot: state.prefix_steps + state.step + 1 for slot, state in states.items()}
+        network.feeder.receive([state.script.offer() for state in states.values()])
+        self._text.run(list(states), network.cache.reserve(steps))
 
         due = {
-            slot: self._codebooks_due[min(state.feeder.step, first_frame)] for slot, state in states.items()
+            slot: self._codebooks_due[min(state.step, first_frame)]
+            for slot, state in states.items()
+            if state.step >= 0
         }
-        if sounding := [slot for slot, state in states.items() if due[slot] and not state.unprimed]:
+        if sounding := [slot for slot, codebooks in due.items() if codebooks]:
             self._depth.run(sounding, max(due.values()))
 
         # The frames that each slot will have decoded. A prefix's come last, and are not given out.
-        frames = {
-            slot: state.step + 1 - first_frame
-            for slot, state in states.items()
-            if state.feeder.step >= first_frame
-        }
-        voiced = list(frames)
-        frames |= {slot: state.step + 1 for slot, state in states.items() if state.unprimed}
-        if frames:
-            self._codec.run(list(frames), max(network.codec.reserve(*each) for each in frames.items()))
-        return voiced
+        priming = {slot: state for slot, state in states.items() if state.step < 0}
+        if frames := {slot: steps[slot] - first_frame for slot in voiced} | {
+            slot: steps[slot] for slot in priming
+        }:
+            self._codec.run(list(frames), network.codec.reserve(frames))
 
-    def _prime(self, tick: Tick, slot: int) -> None:
-        state = self._open[slot]
-        state.unprimed -= 1
-        tick.flags[slot] = Flag(0)  # Otherwise a stream's steps would depend on whether its prefix was known.
-        if not state.unprimed:
-            self._prefix_states[state.prefix_key] = self.network.save(slot)
+        results = network.results(len(states))
+        for state in states.values():
+            state.step += 1
+        for slot, state in priming.items():
+            if state.step == 0:
+                self._prefix_states[state.prefix_key] = network.save(slot)
+        return lambda: self._read(states, len(voiced), results())
 
-    def _record(self, tick: Tick, slot: int, move: Move) -> None:
-        feeder = self._open[slot].feeder
-        flags = Flag.AR_STEP | Flag.HAS_PCM if feeder.step >= self._first_frame_step else Flag.AR_STEP
-        started, word = feeder.take(move)
-        if started:
-            flags |= Flag.WORD_FINISHED
-        if word is not None:
-            tick.words.append((slot, WordTime(word[0] * FRAME_SECONDS, word[1] * FRAME_SECONDS)))
-        if feeder.end_step is not None and feeder.step >= feeder.end_step + self._tail_steps:
-            flags |= Flag.IS_EOS
-        tick.flags[slot] = flags
+    def _read(self, states: dict[int, _Slot], voiced: int, results: Results) -> Tick:
+        tick, rows = Tick(), []
+        for row, ((slot, state), report) in enumerate(
+            zip(states.items(), results.reports.tolist(), strict=True)
+        ):
+            if self._open.get(slot) is not state:
+                continue
+            script = state.script
+            started, word = script.take(*report)
+            # A prefix's steps have no flags, or a stream's would depend on whether its prefix was known.
+            flags = VOICED_STEP if row < voiced else Flag.AR_STEP if script.step > 0 else Flag(0)
+            if started:
+                flags |= Flag.WORD_FINISHED
+            if word is not None:
+                tick.words.append((slot, WordTime(word[0] * FRAME_SECONDS, word[1] * FRAME_SECONDS)))
+            if script.end_step is not None and script.step >= script.end_step + self._tail_steps:
+                flags |= Flag.IS_EOS
+            tick.flags[slot] = flags
+            if row < voiced:
+                tick.voiced.append(slot)
+                rows.append(row)
+        kept = slice(voiced) if len(rows) == voiced else rows
+        tick.pcm, tick.codes = results.pcm[kept], results.codes[kept]
+        return tick

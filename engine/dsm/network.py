@@ -1,7 +1,9 @@
 """The device's half of a tick: three stages that hand over through slot-indexed buffers."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,20 +12,34 @@ from ...voices.errors import RequestError
 from ...voices.recording import Prefix
 from ..codecs.mimi import MimiDecoder
 from ..config import Config
-from ..layers import Placement
+from ..memory import Needs, free_bytes, plan_memory
 from ..paged_cache import AttentionShape, PagedCache
+from ..placement import Placement
 from ..slots import FRAME_SAMPLES, Sampling, Voices
+from ..transfer import download, write
 from .backbone import Backbone
 from .checkpoint import Checkpoint
 from .depth import DepthModel
-from .feeder import NEW_WORD, NOTHING, PAD
+from .feeder import REPORTED, Feeder
 from .guidance import Guidance
 from .prefixes import Prefixes
 from .sampler import PENALTY_WINDOW, Sampler
+from .script import NEW_WORD, NOTHING, Pacing
 from .voice_bank import VoiceBank
+from .watch import Watch
 
 TEXT_STREAMS = 2  # A step's tokens are the two text streams, then the codebooks.
 PCM_LIMIT = 0.99
+SMALL_STATE_BYTES = 2**20  # per slot: voices, history and the codec's convolutions
+CODEC_ROW_BYTES = 10 * 2**20  # the windows of its widest convolution, and what is alive beside them
+
+
+class Results(NamedTuple):
+    """By row. Codes and PCM are valid for the rows that the codec ran."""
+
+    reports: np.ndarray  # for `Script.take`
+    codes: np.ndarray
+    pcm: np.ndarray
 
 
 class Network:
@@ -33,21 +49,37 @@ class Network:
         config: Config,
         channels: int,
         codebooks: int,
-        slots: int,
+        slots: int | None,
         place: Placement,
     ) -> None:
-        """`channels` is an embedding's, or 0 for a model that takes prefixes."""
+        """`channels` is an embedding's, or 0 for a model that takes prefixes. Without `slots`, as many as fit."""
         lm, device = checkpoint.lm, place.device
         self._default_guidance = config.cfg_coef
         self._guidance = Guidance(lm, config.cfg_coef)
         self._lanes = lanes = self._guidance.lanes
         self._backbone = Backbone(place, lm, self._guidance.table)
         self._depth = DepthModel(place, lm, codebooks)
-        self.codec = MimiDecoder(checkpoint.mimi, codebooks, slots, device)
-        self.cache = PagedCache(slots, lanes, AttentionShape.of(lm.transformer), place.dtype, device)
+        self.codebooks = codebooks
+        self.pacing = Pacing(
+            checkpoint.lookahead, config.initial_padding, config.max_padding, config.padding_between
+        )
+
+        # The weights are in place, so what is free now is for the streams.
+        shape = AttentionShape.of(lm.transformer)
+        ring = lanes * shape.ring_bytes(place.dtype)
+        codec_ring = AttentionShape.of(checkpoint.mimi.decoder_transformer.transformer).ring_bytes(
+            torch.float32
+        )
+        needs = Needs(ring, codec_ring + SMALL_STATE_BYTES, CODEC_ROW_BYTES + ring // shape.layers)
+        self.plan = plan = plan_memory(slots, config, needs, free_bytes(device))
+        slots, text_tokens = plan.slots, len(lm.text_linear.weight)
+        self.codec = MimiDecoder(checkpoint.mimi, codebooks, slots, place)
+        self.cache = PagedCache(slots, lanes, shape, place, plan.cache_bytes)
         self.voices = VoiceBank(place, channels, slots, lanes) if channels else None
         self._prefixes = None if channels else Prefixes(slots, codebooks, device)
-        self.sampler = Sampler(config, slots, lm.card, device)
+        self.feeder = Feeder(self.pacing, slots, plan.rows, device)
+        self.sampler = Sampler(config, slots, text_tokens, lm.card, place)
+        self.watch = Watch(text_tokens, lm.card, codebooks, lanes, device)
 
         delays = [lm.delays[0], *lm.delays]
         self._delays = torch.tensor(delays, device=device)
@@ -63,12 +95,11 @@ class Network:
         self._conditions = torch.zeros(slots + 1, lanes, 1, dtype=torch.long, device=device)
         self._hidden = torch.zeros(slots + 1, lanes, lm.dim, dtype=place.dtype, device=device)
 
-        # Inputs and outputs by row.
-        self.text_moves = torch.full((slots, 2, TEXT_STREAMS), NOTHING, device=device)  # wait, advance
-        self.text_moves[:, :, 0] = PAD
-        self.wants_word = torch.zeros(slots, dtype=torch.bool, device=device)
-        self.codes = torch.zeros(slots, 1 + codebooks, dtype=torch.long, device=device)
-        self.pcm = torch.zeros(slots, FRAME_SAMPLES, device=device)
+        # Results by row, in one tensor so that one copy takes them.
+        columns = [REPORTED, 1 + codebooks, FRAME_SAMPLES]
+        self._results = torch.zeros(plan.rows, sum(columns), dtype=torch.int32, device=device)
+        self._reports, self._codes, pcm = self._results.split(columns, 1)
+        self._pcm = pcm.view(torch.float32)
 
     def fix_shapes(self, fixed: bool) -> None:
         """Eager code skips the work that no stream needs. A graph cannot."""
@@ -86,7 +117,7 @@ class Network:
             raise RequestError("this model speaks in one voice at a time")
         if self._prefixes and isinstance(voices[0], Prefix):
             self._prefixes.assign(slot, voices[0].codes)
-        self._conditions[slot, :, 0].copy_(torch.tensor(conditions))
+        write(self._conditions[slot, :, 0], conditions)
         self._history[slot].fill_(NOTHING)
         self._steps[slot].zero_()
         self.sampler.assign(slot, sampling, strength)
@@ -112,8 +143,18 @@ class Network:
         self.cache.restore(slot, pages)
         self.codec.restore(slot, codec)
 
+    def results(self, rows: int) -> Callable[[], Results]:
+        """Start the tick's one copy to the host. The result waits for it."""
+        wait = download(self._results[:rows])
+
+        def split() -> Results:
+            reports, codes, pcm = np.split(wait(), [REPORTED, -FRAME_SAMPLES], 1)
+            return Results(reports, codes, pcm.view(np.float32))
+
+        return split
+
     def text_stage(self, rows: Tensor, pages: int) -> None:
-        """Run the backbone, and start each row's step with the text move that the model asks for."""
+        """Run the backbone, and start each row's step with its text."""
         count = len(rows)
         steps, history = self._steps[rows], self._history[rows]
         audio = slice(TEXT_STREAMS, TEXT_STREAMS + len(self._first_audio_step))
@@ -129,26 +170,30 @@ class Network:
         window = self.cache.window(rows, steps[:, None], pages)
         hidden = self._backbone(tokens, self.cache.pool, window, self.voices and self.voices.select(rows))
         hidden = hidden.view(count, self._lanes, -1)
-        logits = self._backbone.text_head(hidden[:, 0].contiguous())
-        wants_word = self.sampler.choose_text(rows, steps, logits) == NEW_WORD
+        logits = self._backbone.text_head(hidden[:, 0]).float()[:, None]
+        wishes = self.sampler.choose_text(rows, steps, logits)
+        self.watch.see_text(logits, wishes)
+        text, report = self.feeder.step(rows, wishes == NEW_WORD)
 
         history = history.roll(1, 1)
-        moves = self.text_moves[:count]
-        history[:, 0, :TEXT_STREAMS] = torch.where(wants_word[:, None], moves[:, 1], moves[:, 0])
+        history[:, 0, :TEXT_STREAMS] = text
         history[:, 0, TEXT_STREAMS:].fill_(NOTHING)
         if self._prefixes:
+            history[:, 0, :TEXT_STREAMS].masked_fill_(steps[:, None] < self._prefixes.lengths[rows], NOTHING)
             history[:, 0, audio] = self._prefixes.at(rows, steps[:, None] - self._first_audio_step)
         self._history.index_copy_(0, rows, history)
         self._hidden.index_copy_(0, rows, hidden)
         self._steps.index_copy_(0, rows, steps + 1)
-        self.wants_word[:count] = wants_word
+        self._steps[-1].zero_()  # so that padding rows have nothing to attend to
+        self._reports[:count] = report
 
     def depth_stage(self, rows: Tensor, codebooks: int) -> None:
         """Complete each row's step with its audio tokens."""
         steps, history = self._steps[rows] - 1, self._history[rows]
         audio = history[:, :, TEXT_STREAMS : TEXT_STREAMS + codebooks]
         choose = self.sampler.audio_chooser(rows, steps, audio[:, 1 : 1 + PENALTY_WINDOW])
-        tokens = self._depth(self._hidden[rows], history[:, 0, :TEXT_STREAMS], codebooks, choose)
+        tokens, logits = self._depth(self._hidden[rows], history[:, 0, :TEXT_STREAMS], codebooks, choose)
+        self.watch.see_audio(logits, tokens)
         own_steps = steps[:, None] - self._prefixes.lengths[rows] if self._prefixes else steps[:, None]
         audio[:, 0] = torch.where(own_steps < self._first_audio_step[:codebooks], audio[:, 0], tokens)
         self._history.index_copy_(0, rows, history)
@@ -162,6 +207,6 @@ class Network:
             known = self._prefixes.at(rows, (self._steps[rows][:, None] - 1).expand_as(codes))
             codes = torch.where(known == NOTHING, codes, known)
         codes = codes.clamp(min=0)  # The scratch slot's may be missing.
-        self.codes[:count, 0] = frame[:, 0] + (frame[:, 1] + 1) * self._text_base  # as moshi packs the two
-        self.codes[:count, 1:] = codes
-        self.pcm[:count] = self.codec.decode(rows, codes, pages).clamp_(-PCM_LIMIT, PCM_LIMIT)
+        self._codes[:count, 0] = frame[:, 0] + (frame[:, 1] + 1) * self._text_base  # as moshi packs the two
+        self._codes[:count, 1:] = codes
+        self._pcm[:count] = self.codec.decode(rows, codes, pages).clamp_(-PCM_LIMIT, PCM_LIMIT)

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from ...voices.recording import MAX_SECONDS
 from ..slots import FRAME_SECONDS
-from .feeder import NOTHING
+from ..transfer import write
+from .script import NOTHING
 
 MAX_FRAMES = round(MAX_SECONDS / FRAME_SECONDS)
 
@@ -25,7 +26,7 @@ class Prefixes:
 
     def assign(self, slot: int, codes: np.ndarray) -> None:
         self._codes[slot].fill_(NOTHING)
-        self._codes[slot, : len(codes)].copy_(torch.tensor(codes[:, : self._codes.shape[2]]))
+        write(self._codes[slot, : len(codes)], codes[:, : self._codes.shape[2]])
         self.lengths[slot].fill_(len(codes))
 
     def at(self, rows: Tensor, frames: Tensor) -> Tensor:

@@ -3,31 +3,28 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from moshi.conditioners.base import TensorCondition
 from torch import Tensor
 
 from ...voices.embedding import VOICE_FRAMES, Embedding
-from ..kernels.voice_attention import Voices
-from ..layers import Placement
-
-SPEAKER_PLACES = 5
-FILLED_PLACES = 2  # at most
-NO_VOICE = 0  # This row stays zero, for the unconditioned lane and the scratch slot.
+from ..kernels.voice_term import FILLED_PLACES, NO_VOICE, POSITIONS, Voices
+from ..placement import Placement
+from ..transfer import write
 
 
 def _aligned(size: int) -> int:
-    """Tensor cores want multiples of 8."""
-    return size + -size % 8
+    """Tensor cores and vector registers want multiples of 16."""
+    return size + -size % 16
 
 
 def cross_source(place: Placement, lm: Any) -> Tensor:
     """[width + positions, dim]: the projection of a voice frame, then the voice-free input."""
     conditioner = lm.condition_provider.conditioners["speaker_wavs"]
-    positions = SPEAKER_PLACES * VOICE_FRAMES
     empty = TensorCondition(
-        torch.zeros(1, positions, conditioner.dim), torch.zeros(1, positions, dtype=torch.bool)
+        torch.zeros(1, POSITIONS, conditioner.dim), torch.zeros(1, POSITIONS, dtype=torch.bool)
     )
     padding = conditioner(empty)
     shared = lm.fuser.get_cross({"speaker_wavs": padding})[0]
@@ -39,15 +36,12 @@ def cross_source(place: Placement, lm: Any) -> Tensor:
 class VoiceBank:
     def __init__(self, place: Placement, channels: int, slots: int, lanes: int) -> None:
         self.channels = channels
-        width, positions = _aligned(channels + 1), SPEAKER_PLACES * VOICE_FRAMES
+        width = _aligned(channels + 1)
         like = {"dtype": place.dtype, "device": place.device}
         # Left untouched, so that on a CPU only the rows in use become resident.
         self._frames = torch.empty(FILLED_PLACES * slots + 1, VOICE_FRAMES, width, **like)
         self._frames[NO_VOICE] = 0
-        self._places = torch.zeros(slots + 1, lanes, FILLED_PLACES, 1, **like)
         self._row_of_place = torch.full((slots + 1, lanes, FILLED_PLACES), NO_VOICE, device=place.device)
-        self._bias = torch.zeros(width + _aligned(positions), **like)
-        self._bias[width + positions :] = -torch.inf
 
         self._free = list(range(FILLED_PLACES * slots, NO_VOICE, -1))
         self._in_use: dict[bytes, tuple[int, set[int]]] = {}  # digest -> row, slots
@@ -62,16 +56,15 @@ class VoiceBank:
         """Each fills a place."""
         rows = [self._row_for(slot, voice) for voice in voices]
         self._digests_of_slot[slot] = {voice.digest for voice in voices}
-        self._row_of_place[slot, 0].copy_(torch.tensor([rows[0], rows[-1]]))
-        self._places[slot, 0].copy_(torch.arange(FILLED_PLACES)[:, None] < len(voices))
+        write(self._row_of_place[slot, 0], [*rows, NO_VOICE][:FILLED_PLACES])
 
     def _row_for(self, slot: int, voice: Embedding) -> int:
         if voice.digest not in self._in_use:
             row = self._free.pop()
-            frames = torch.zeros(self._frames.shape[1:])
-            frames[:, : self.channels] = torch.tensor(voice.values).T
+            frames = np.zeros(self._frames.shape[1:], np.float32)
+            frames[:, : self.channels] = voice.values.T
             frames[:, self.channels] = 1
-            self._frames[row].copy_(frames)
+            write(self._frames[row], frames)
             self._in_use[voice.digest] = row, set()
         row, users = self._in_use[voice.digest]
         users.add(slot)
@@ -89,6 +82,6 @@ class VoiceBank:
         has_dialogue = self.fixed_shapes or any(
             len(digests) > 1 for digests in self._digests_of_slot.values()
         )
-        index = self._row_of_place[rows][..., : FILLED_PLACES if has_dialogue else 1].flatten(0, 1)
-        frames = self._frames.index_select(0, index.flatten()).unflatten(0, index.shape)
-        return Voices(frames, self._places[rows].flatten(0, 1), self._bias)
+        return Voices(
+            self._frames, self._row_of_place[rows].flatten(0, 1), FILLED_PLACES if has_dialogue else 1
+        )

@@ -1,1 +1,1 @@
-"""The operations that dominate a tick, as functions of tensors alone."""
+"""The operations that dominate a tick. Each is here in PyTorch, with twins in `cuda` and `cpu`."""

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from ..engine.config import KYUTAI_MODEL, PIPER_MODEL
+from ..engine.config import HUM_MODEL, KYUTAI_MODEL, PIPER_MODEL
 from ..voices.errors import SetupError
 
 
@@ -77,7 +77,7 @@ def choose_model(model: str | None, device: str | None) -> tuple[str, str]:
     """Returns the model and the device, and prints which they are and why."""
     if device and not re.fullmatch(r"cpu|cuda(:\d+)?", device):
         raise SetupError(f"unknown device {device!r}: use cpu, cuda or cuda:N")
-    chosen = device or ("cpu" if model == PIPER_MODEL else default_device())
+    chosen = device or ("cpu" if model in (PIPER_MODEL, HUM_MODEL) else default_device())
     if model:
         reason = "as asked"
     elif chosen.startswith("cuda"):

@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 KYUTAI_MODEL = "kyutai/tts-1.6b-en_fr"
 PIPER_MODEL = "piper"
+HUM_MODEL = "hum"
 DEFAULT_TEMPERATURE = 0.6
 
 

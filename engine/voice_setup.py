@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..voices.errors import RequestError, SetupError
-from ..voices.formats import Prepared, Raw, VoiceFormat
+from ..voices.formats import ONLY_VOICE, Prepared, Raw, VoiceFormat
 from ..voices.hub import download_file
 from ..voices.library import Library
 from ..voices.sources import SNAPSHOT_SCHEME, FixedFiles, Folder, open_source
-from .config import PIPER_MODEL, Config
+from .config import HUM_MODEL, PIPER_MODEL, Config
 from .dsm.files import expand
 
 KYUTAI_VOICES = "hf-snapshot://kyutai/tts-voices"
@@ -19,7 +19,7 @@ USUAL_DEFAULTS = ("default", "unmute-prod-website/default_voice.wav", PIPER_VOIC
 
 def addresses(config: Config) -> list[str]:
     given = config.voice_folder if isinstance(config.voice_folder, list) else [config.voice_folder]
-    if any(given) or config.hf_repo == PIPER_MODEL:
+    if any(given) or config.hf_repo in (PIPER_MODEL, HUM_MODEL):
         return [str(address) for address in given if address]
     folder = expand(config.hf_repo)
     return [str(folder / "voices") if folder.is_dir() else KYUTAI_VOICES]
@@ -37,6 +37,8 @@ def open_library(
 ) -> Library:
     """Returns once the default voice is prepared: a broken one should stop the start, not each stream."""
     sources = list(map(open_source, addresses(config)))
+    if format.kind == "none":
+        sources.append(FixedFiles(Path(ONLY_VOICE)))
     library = Library(format, sources, encode)
     if format.kind == "piper" and library.default is None:
         stock = download_piper_voice(config.default_voice or PIPER_VOICE)

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ..voices.errors import RequestError, SetupError, VoxtickError, first_line
-from .config import PIPER_MODEL
+from .config import HUM_MODEL, PIPER_MODEL
 from .garbage import settle
 from .messages import (
     HEADER,
@@ -154,6 +154,10 @@ class Worker:
 
 
 def load_model(request: Load) -> SlotModel:
+    if request.config.hf_repo == HUM_MODEL:
+        from .hum import HumModel
+
+        return HumModel(request.slots, request.config)
     if request.config.hf_repo != PIPER_MODEL:
         from .dsm.model import DsmModel
 

@@ -57,6 +57,12 @@ def piper_server():
         yield server
 
 
+@pytest.fixture(scope="session")
+def hum_server():
+    with running_server("--model", "hum", "--slots", "auto") as server:
+        yield server
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):
         import torch

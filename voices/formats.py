@@ -8,7 +8,7 @@ from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
-from .embedding import Embedding, check_embedding, looks_like_embedding, read_embedding
+from .embedding import VOICE_FRAMES, Embedding, check_embedding, looks_like_embedding, read_embedding
 from .errors import RequestError
 from .piper_file import PiperFile, read_piper_file
 from .recording import AUDIO_SUFFIXES, Prefix, Recording, read_recording
@@ -18,6 +18,7 @@ NO_ENCODER = (
     "this model needs a voice encoder to turn audio into a voice, and Kyutai has not published it. "
     f"Pass one with --voice-encoder, or clone with --model {CLONING_MODEL}"
 )
+ONLY_VOICE = "default"  # of a model that takes none. It has no file.
 _TENSOR_SUFFIX = re.compile(r"(\.\w+@\d+)?\.safetensors$")
 
 Raw = Embedding | Recording | PiperFile  # as read from a file
@@ -47,13 +48,15 @@ def without_audio_suffix(name: str) -> str:
 
 @dataclass(frozen=True)
 class VoiceFormat:
-    kind: Literal["embedding", "prefix", "piper"]
+    kind: Literal["embedding", "prefix", "piper", "none"]
     suffix: str = ""  # of an embedding's file
     channels: int = 0  # of an embedding
     has_encoder: bool = False
 
     def classify(self, path: str) -> Candidate | None:
         name = canonical_name(without_model_suffix(path))
+        if self.kind == "none" and path == ONLY_VOICE:
+            return Candidate("", 0, name)
         if match := _TENSOR_SUFFIX.search(path):
             refusal = self._refusal("embedding")
             if not refusal and match[1] and match[0] != self.suffix:
@@ -70,6 +73,8 @@ class VoiceFormat:
         candidate = self.classify(file.name)
         if candidate is None or candidate.refusal:
             raise RequestError(candidate.refusal if candidate else f"this model takes {self.takes}")
+        if self.kind == "none":
+            return check_embedding(np.ones((1, 1, VOICE_FRAMES)), 1)
         try:
             if self.kind == "piper":
                 return read_piper_file(file, version)
@@ -90,6 +95,8 @@ class VoiceFormat:
             raise RequestError(
                 "a Piper voice is two files: copy NAME.onnx and NAME.onnx.json into the folder"
             )
+        if self.kind == "none":
+            raise RequestError(f"this model takes {self.takes}")
         if is_embedding and self.kind == "embedding":
             return read_embedding(data, self.channels)
         if is_embedding:
@@ -110,6 +117,7 @@ class VoiceFormat:
             "embedding": f"embeddings, named NAME{self.suffix}",
             "prefix": "audio files",
             "piper": "Piper voices, named NAME.onnx",
+            "none": "no voices",
         }[self.kind]
 
     def _refusal(self, kind: str) -> str:

@@ -72,6 +72,7 @@ def say(
         speed=speed,
         language=language,
         pronunciations=respellings,
+        background=True,
     )
 
     typed = {

@@ -9,6 +9,7 @@ import typer
 
 from ..engine.config import Config, parse_config
 from ..engine.messages import Load
+from ..gateway.engine_process import MAX_SLOTS
 from ..gateway.settings import Settings
 from ..gateway.text.front_end import language_of
 from ..gateway.text.pronunciations import Pronunciations
@@ -29,7 +30,7 @@ from .options import (
 )
 from .text_files import read_pronunciations
 
-GPU_SLOTS, CPU_SLOTS = 32, 8
+CPU_SLOTS = 8
 ENGINE = Config()
 
 
@@ -43,11 +44,26 @@ def serve(
         bool, option("prefetch-voices", "Download Hub voices before serving.")
     ] = False,
     slots: Annotated[
-        int | None,
+        str | None,
         option(
-            "slots", f"Streams at once. Default: {GPU_SLOTS} on a GPU, {CPU_SLOTS} on a CPU.", min=1, max=4096
+            "slots",
+            f"Streams at once, or auto for as many as fit. Default: auto on a GPU, {CPU_SLOTS} on a CPU.",
+            metavar="N|auto",
         ),
     ] = None,
+    max_rows: Annotated[
+        int | None,
+        option(
+            "max-rows", "Streams that one tick advances. Default: the slots, up to 512.", min=1, max=MAX_SLOTS
+        ),
+    ] = None,
+    cache_mb: Annotated[
+        int | None,
+        option("cache-mb", "The most memory for the model's attention cache. Default: what is free.", min=1),
+    ] = None,
+    overload: Annotated[
+        bool, option("overload", "Admit streams up to the slots, even if they will stutter.")
+    ] = False,
     device: Device = None,
     dtype: Dtype = None,
     n_q: Codebooks = None,
@@ -123,6 +139,7 @@ def serve(
     from ..gateway import server  # FastAPI takes half a second to import.
 
     model, device = choose_model(model, device)
+    sizes = {"max_rows": max_rows, "cache_mb": cache_mb}
     config = parse_config(
         {
             "hf_repo": model,
@@ -138,8 +155,9 @@ def serve(
             "cfg_coef": cfg,
             "padding_bonus": padding_bonus,
         }
+        | {key: value for key, value in sizes.items() if value is not None}
     )
-    request = Load(slots or (GPU_SLOTS if device.startswith("cuda") else CPU_SLOTS), config)
+    request = Load(_parse_slots(slots, device), config)
     if not all([*(api_key or ()), *(admin_key or ())]):
         raise SetupError("a key is empty: check the variable that it comes from")
     language_of(language)  # An unknown one should stop the start, not each stream.
@@ -154,5 +172,18 @@ def serve(
                 f"{host} is open to other machines: pass --api-key, or --no-auth to serve anyone"
             )
         place = f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
-        ready = f"Ready: ws://{place} with {request.slots} slots. Try it at http://{place}/"
-        asyncio.run(server.serve(listener, request, settings, lambda: typer.echo(ready, err=True)))
+
+        def ready(slots: int) -> None:
+            typer.echo(f"Ready: ws://{place} with {slots} slots. Try it at http://{place}/", err=True)
+
+        asyncio.run(server.serve(listener, request, settings, ready))
+
+
+def _parse_slots(text: str | None, device: str) -> int | None:
+    if text is None:
+        return None if device.startswith("cuda") else CPU_SLOTS
+    if text == "auto":
+        return None
+    if not (text.isdecimal() and 1 <= int(text) <= MAX_SLOTS):
+        raise SetupError(f"--slots takes auto or a number from 1 to {MAX_SLOTS}, not {text!r}")
+    return int(text)

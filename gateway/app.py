@@ -42,6 +42,7 @@ def create_app(dispatcher: Dispatcher) -> FastAPI:
         engine = dispatcher.engine
         return {
             "slots": {"total": dispatcher.slots, "used": dispatcher.used},
+            "capacity": dispatcher.capacity,
             "queued": dispatcher.queued,
             "sockets": app.state.sockets,
             "workers": [

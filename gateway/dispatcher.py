@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
-from ..engine.messages import Close, Forget
+import numpy as np
+
+from ..engine.messages import Close, Forget, Report
 from ..engine.slots import Flag, Sampling, cast
 from ..engine.voice_setup import open_library
 from ..voices.errors import RequestError, first_line
@@ -27,6 +29,7 @@ class Admission:
     """How a stream comes by a slot. Its first word waits for one, within these bounds."""
 
     reserve: bool = False  # Set a slot aside at once, or refuse.
+    background: bool = False  # It takes a slot but no capacity, and queues behind live streams.
     max_wait: float | None = None
     max_ahead: int | None = None  # in the queue
 
@@ -34,17 +37,21 @@ class Admission:
 class Dispatcher:
     def __init__(self, engine: EngineProcess, settings: Settings) -> None:
         self.engine = engine
-        self.slots = engine.request.slots
+        self.slots = engine.request.slots or 0  # until the model has loaded
         self.model = str(engine.request.config.hf_repo)
         self.settings = settings
         self._library: Library | None = None
+        self._estimate: int | None = None
         self._ids = itertools.count()
         self._channels: dict[int, Channel] = {}
         self._admissions: dict[int, Admission] = {}
         # Each stream in one of the first two takes up a slot.
         self._reserved: dict[int, asyncio.TimerHandle] = {}
         self._running: set[int] = set()
-        self._waiting: dict[int, asyncio.TimerHandle | None] = {}  # in order of arrival
+        self._live: set[int] = set()  # of those that are running
+        # In order of arrival.
+        self._waiting_live: dict[int, asyncio.TimerHandle | None] = {}
+        self._waiting_background: dict[int, asyncio.TimerHandle | None] = {}
         self._flush_timers: dict[int, asyncio.TimerHandle] = {}
         self._texts_at_timer: dict[int, int] = {}
 
@@ -60,19 +67,32 @@ class Dispatcher:
 
     @property
     def queued(self) -> int:
-        return len(self._waiting)
+        return len(self._waiting_live) + len(self._waiting_background)
+
+    @property
+    def capacity(self) -> int:
+        """The most live streams that may run at once."""
+        if self._estimate is None or self.settings.overload:
+            return self.slots
+        return min(self._estimate, self.slots)
 
     @property
     def is_full(self) -> bool:
-        return self.used >= self.slots and self.queued >= self.settings.max_queue
+        return not self._has_room(background=False) and len(self._waiting_live) >= self.settings.max_queue
+
+    def _has_room(self, background: bool) -> bool:
+        if background:  # It leaves a slot for each live stream that is waiting for capacity.
+            return self.used + len(self._waiting_live) < self.slots
+        return self.used < self.slots and len(self._live) < self.capacity
 
     async def load(self) -> None:
         engine = self.engine
-        voices = (await engine.loaded()).voices
-        listening = asyncio.create_task(engine.next_report())  # for the default voice to be prepared
+        info = await engine.loaded()
+        self.slots = info.slots
+        listening = asyncio.create_task(self._listen())  # for the default voice to be prepared
         try:
             self._library = await _in_daemon_thread(
-                lambda: open_library(engine.request.config, voices, engine.encode, may_be_empty=True)
+                lambda: open_library(engine.request.config, info.voices, engine.encode, may_be_empty=True)
             )
         finally:
             listening.cancel()
@@ -81,8 +101,7 @@ class Dispatcher:
     async def run(self) -> None:
         """Runs until the engine stops, then fails every stream and raises `EngineStopped`."""
         try:
-            while True:
-                await self._deliver_tick()
+            await self._listen()
         except EngineStopped as error:
             self._library = None
             for channel in self._channels.values():
@@ -95,7 +114,8 @@ class Dispatcher:
     ) -> Iterator[Channel]:
         library = self.library()
         entries = list(map(library.find, voices))
-        if admission.reserve and self.used >= self.slots:
+        # Live streams wait only while there is no room, so this also keeps a newcomer from overtaking them.
+        if admission.reserve and not self._has_room(admission.background):
             raise RequestError("no free channels", "overloaded")
         id = next(self._ids)
         channel = Channel(Stream(id, sampling, text, self.settings), self._update)
@@ -116,8 +136,11 @@ class Dispatcher:
             self._release(id)
             self.engine.send(Forget(id))
 
-    async def _deliver_tick(self) -> None:
-        report, frames = await self.engine.next_report()
+    async def _listen(self) -> None:
+        while True:
+            self._deliver(*await self.engine.next_report())
+
+    def _deliver(self, report: Report, frames: list[np.ndarray]) -> None:
         touched: dict[int, Channel] = {}
 
         def live(id: int) -> Stream | None:
@@ -125,6 +148,8 @@ class Dispatcher:
                 return None  # closed while the tick ran
             return touched.setdefault(id, self._channels[id]).stream
 
+        if report.capacity is not None:
+            self._estimate = report.capacity
         for id, time in report.words:
             if stream := live(id):
                 stream.on_word(time)
@@ -143,15 +168,16 @@ class Dispatcher:
         for channel in touched.values():
             self._update(channel)
             channel.wake()
+        self._admit()
 
     def _update(self, channel: Channel) -> None:
         """Act on whatever has changed in a stream."""
         stream, id = channel.stream, channel.stream.id
-        if stream.wants_slot and (id in self._reserved or id in self._running):
+        if stream.wants_slot and id in self._running:
             # A stream with text beyond a flush keeps its place, so that it cannot be refused in mid-turn.
-            _cancel(self._reserved, id)
             self._begin(stream)
-        elif stream.wants_slot and id not in self._waiting:
+        elif stream.wants_slot and id not in self._waiting_live and id not in self._waiting_background:
+            _cancel(self._reserved, id)
             self._enqueue(channel)
         elif (id in self._running and not stream.in_slot) or stream.generated or stream.error:
             self._release(id)
@@ -171,30 +197,40 @@ class Dispatcher:
     def _enqueue(self, channel: Channel) -> None:
         id = channel.stream.id
         admission = self._admissions[id]
-        if self.used < self.slots:
+        waiting = self._waiting_background if admission.background else self._waiting_live
+        ahead = self.queued if admission.background else len(waiting)
+        if self._has_room(admission.background):
             self._begin(channel.stream)
-        elif admission.max_ahead is not None and self.queued >= admission.max_ahead:
+        elif admission.max_ahead is not None and ahead >= admission.max_ahead:
             channel.fail(RequestError("no free channels, and the queue is full", "overloaded"))
         elif admission.max_wait is None:
-            self._waiting[id] = None
+            waiting[id] = None
         else:
             error = RequestError(f"no free channels for {admission.max_wait:g} s", "overloaded")
-            self._waiting[id] = asyncio.get_running_loop().call_later(admission.max_wait, channel.fail, error)
+            waiting[id] = asyncio.get_running_loop().call_later(admission.max_wait, channel.fail, error)
 
     def _begin(self, stream: Stream) -> None:
         self._running.add(stream.id)
-        self.engine.send(stream.begin_segment(), *stream.take_commands())
+        if not (background := self._admissions[stream.id].background):
+            self._live.add(stream.id)
+        self.engine.send(stream.begin_segment(background), *stream.take_commands())
 
     def _release(self, id: int) -> None:
         _cancel(self._reserved, id)
-        _cancel(self._waiting, id)
+        _cancel(self._waiting_live, id)
+        _cancel(self._waiting_background, id)
         if id in self._running:
             self._running.remove(id)
+            self._live.discard(id)
             self.engine.send(Close(id))  # before the slot's next `Open`
-        while self._waiting and self.used < self.slots and self._library is not None:
-            first = next(iter(self._waiting))
-            _cancel(self._waiting, first)
-            self._begin(self._channels[first].stream)
+        self._admit()
+
+    def _admit(self) -> None:
+        for waiting, background in ((self._waiting_live, False), (self._waiting_background, True)):
+            while waiting and self._has_room(background) and self._library is not None:
+                first = next(iter(waiting))
+                _cancel(waiting, first)
+                self._begin(self._channels[first].stream)
 
 
 async def _in_daemon_thread(work: Callable[[], Library]) -> Library:

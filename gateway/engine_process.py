@@ -33,6 +33,8 @@ from ..engine.voice_setup import check_folders
 from ..voices.errors import RequestError, VoxtickError
 from ..voices.formats import Prepared, Raw
 
+MAX_SLOTS = 4096
+
 
 class EngineStopped(VoxtickError):
     pass
@@ -45,13 +47,14 @@ class EngineProcess:
         process: asyncio.subprocess.Process,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
-        pcm: np.ndarray,
+        shared: IO[bytes],
     ) -> None:
         self.request = request
         self.pid = process.pid
         self._process = process
         self._reader, self._writer = reader, writer
-        self._pcm = pcm
+        self._shared = shared
+        self._pcm = np.empty(0)
         self._outbox: list[Command] = []
         self._loop = asyncio.get_running_loop()
         self._job_ids = itertools.count()
@@ -62,6 +65,7 @@ class EngineProcess:
         answer = await self._receive()
         if isinstance(answer, VoxtickError):
             raise answer
+        self._pcm = map_pcm(self._shared.fileno(), answer.slots)
         return answer
 
     def send(self, *commands: Command) -> None:
@@ -117,9 +121,10 @@ class EngineProcess:
 async def start_engine(request: Load) -> AsyncIterator[EngineProcess]:
     check_folders(request.config)
     ours, theirs = socket.socketpair()
-    with theirs, _anonymous_file() as shared:
-        shared.truncate(pcm_bytes(request.slots))
-        pcm = map_pcm(shared.fileno(), request.slots)
+    shared = _anonymous_file()
+    with theirs:
+        # The number of slots may not be known yet, and pages that are never written take no memory.
+        shared.truncate(pcm_bytes(MAX_SLOTS))
         descriptors = (theirs.fileno(), shared.fileno())
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "voxtick.engine.worker", *map(str, descriptors)),
@@ -128,7 +133,7 @@ async def start_engine(request: Load) -> AsyncIterator[EngineProcess]:
             start_new_session=True,  # Ctrl-C is for the gateway; the worker follows when the socket closes.
         )
     reader, writer = await asyncio.open_connection(sock=ours)
-    engine = EngineProcess(request, process, reader, writer, pcm)
+    engine = EngineProcess(request, process, reader, writer, shared)
     try:
         writer.write(pack(request))
         yield engine
@@ -137,6 +142,7 @@ async def start_engine(request: Load) -> AsyncIterator[EngineProcess]:
         if process.returncode is None:
             process.kill()
         writer.close()
+        shared.close()
         await process.wait()
 
 

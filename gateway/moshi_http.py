@@ -22,7 +22,7 @@ from .routing import body_chunks, check_key, counted, dispatcher_of, refusal, un
 logger = logging.getLogger(__name__)
 router = APIRouter()
 
-ADMISSION = Admission(max_wait=100)  # as in moshi-server
+ADMISSION = Admission(background=True, max_wait=100)  # moshi-server waits as long.
 
 
 class SpeechRequest(BaseModel):

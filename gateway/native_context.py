@@ -24,7 +24,9 @@ class Context:
         text = replace(
             settings.text_options(request.language, request.pronunciations), dialogue=len(voices) > 1
         )
-        admission = Admission(max_wait=settings.queue_timeout, max_ahead=settings.max_queue)
+        admission = Admission(
+            background=request.background, max_wait=settings.queue_timeout, max_ahead=settings.max_queue
+        )
         self._converter = Converter(request.encoding, request.sample_rate, request.speed)
         self.bytes_per_second = self._converter.bytes_per_second
         self._transcript = _Transcript(settings.max_queued_text)

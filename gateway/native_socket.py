@@ -49,7 +49,7 @@ class _Connection:
         self._dispatcher = dispatcher = peer.dispatcher
         self._default_voice = dispatcher.library().default
         if dispatcher.is_full:
-            raise RequestError("every slot is in use and the queue is full", "overloaded")
+            raise RequestError("there is no room for a stream, and the queue is full", "overloaded")
         if (wire := peer.query.get("wire", "msgpack")) not in WIRES:
             raise RequestError("bad query: wire must be json or msgpack")
         self._encode = WIRES[wire]

@@ -30,6 +30,7 @@ class Open(Sampling):
     language: str | None = None
     pronunciations: Respellings | None = None
     speed: Speed = 1.0
+    background: bool = False
 
     def sampling(self) -> Sampling:
         return Sampling(**self.model_dump(include=set(Sampling.model_fields)))

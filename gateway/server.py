@@ -59,9 +59,12 @@ def _prepare_for_many_sockets(listener: socket.socket, settings: Settings) -> No
 
 
 async def serve(
-    listener: socket.socket, request: Load, settings: Settings, on_ready: Callable[[], None]
+    listener: socket.socket, request: Load, settings: Settings, on_ready: Callable[[int], None]
 ) -> None:
-    """Returns after SIGINT or SIGTERM. Raises if the engine cannot start, or stops."""
+    """Returns after SIGINT or SIGTERM. Raises if the engine cannot start, or stops.
+
+    `on_ready` is given the number of slots.
+    """
     _prepare_for_many_sockets(listener, settings)
     async with start_engine(request) as engine:
         compile_languages()
@@ -82,7 +85,7 @@ async def serve(
             try:
                 await dispatcher.load()
                 settle()
-                on_ready()
+                on_ready(dispatcher.slots)
                 await dispatcher.run()
             finally:
                 server.should_exit = True  # Seen at its next tick, by when failed streams have been told.

@@ -16,6 +16,7 @@ class Settings:
     api_keys: tuple[str, ...] = ()
     admin_keys: tuple[str, ...] = ()
     honor_cfg_alpha: bool = False
+    overload: bool = False
     language: str | None = None
     pronunciations: Pronunciations | None = None
     fade: float = 0.005

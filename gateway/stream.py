@@ -142,10 +142,10 @@ class Stream:
             return None
         return settings.flush_after_sentence if self._front_end.ends_sentence else settings.flush_after_word
 
-    def begin_segment(self) -> Open:
+    def begin_segment(self, background: bool = False) -> Open:
         assert self.voices
         self._segment = _Segment(self._frames_made)
-        return Open(self.id, self.voices, self._sampling)
+        return Open(self.id, self.voices, self._sampling, background)
 
     def take_commands(self) -> list[Command]:
         segment = self._segment

@@ -157,10 +157,12 @@ class Server:
 
 
 @contextmanager
-def running_server(*arguments, command=VOXTICK, patience=280):
+def running_server(*arguments, command=VOXTICK, patience=280, overload=True):
+    """Without `overload`, what the server admits depends on how busy the machine is."""
     with tempfile.TemporaryDirectory() as folder:
         log_file = Path(folder, "log")
         arguments = ["serve", "--device", "cpu", "--port", "0", "--api-key", KEY, *map(str, arguments)]
+        arguments += ["--overload"] if overload else []
         with log_file.open("w") as log:
             process = subprocess.Popen(
                 [*command, *arguments], stdout=log, stderr=log, cwd=folder, env=environment()

@@ -39,7 +39,8 @@ def test_the_flags_are_pinned():
         return " ".join(name for parameter in command.params for name in parameter.opts)
 
     assert flags("serve") == (
-        "--model --voices --default-voice --voice-encoder --prefetch-voices --slots --device --dtype --n-q "
+        "--model --voices --default-voice --voice-encoder --prefetch-voices --slots --max-rows --cache-mb "
+        "--overload --device --dtype --n-q "
         "--eager --temperature --cfg --padding-bonus --host --port --api-key --admin-key --no-auth "
         "--honor-cfg-alpha --language --pronunciations --fade --max-lead --reserve-for "
         "--flush-after-sentence --flush-after-word --max-message-bytes --max-upload-bytes --max-word "

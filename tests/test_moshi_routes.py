@@ -276,6 +276,7 @@ def test_status_routes_need_no_key(server, checkpoint):
     workers = [{"model": str(checkpoint), "device": "cpu"}]
     assert status == {
         "slots": {"total": 3, "used": 0},
+        "capacity": 3,
         "queued": 0,
         "sockets": status["sockets"],
         "workers": workers,

@@ -15,9 +15,11 @@ from ..bench.shapes import SHAPES
 from ..bench.step import Job, in_fresh_process, make_checkpoint, measure
 from ..engine.config import PIPER_MODEL, parse_config
 from ..voices.errors import SetupError, VoxtickError
+from .bench_load import load
 from .options import Codebooks, Device, Dtype, Eager, Voices, default_device, voice_folders
 
 app = typer.Typer(help="Measure the engine.", no_args_is_help=True)
+app.command()(load)
 
 COLUMNS = {
     "tick_p50_ms": "Tick p50 ms",

@@ -3,11 +3,9 @@
 import asyncio
 import errno
 import os
-import resource
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 
 import uvicorn
 
@@ -17,6 +15,7 @@ from ..voices.errors import SetupError
 from .app import create_app
 from .dispatcher import Dispatcher
 from .engine_process import start_engine
+from .runtime import raise_file_limit
 from .settings import Settings
 from .text.front_end import compile_languages
 
@@ -47,9 +46,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def _prepare_for_many_sockets(listener: socket.socket, settings: Settings) -> None:
-    with suppress(ValueError, OSError):  # The usual soft limit is 1,024 files.
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    raise_file_limit()
     # Closing waits for unsent data, which a client that has vanished or stopped reading never takes.
     if sys.platform == "linux":
         milliseconds = int(

@@ -1,0 +1,1 @@
+"""The load generator behind `voxtick bench load`. It knows a server only by its websockets."""

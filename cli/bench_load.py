@@ -1,6 +1,5 @@
 """`voxtick bench load`"""
 
-import json
 import math
 from dataclasses import asdict
 from importlib.metadata import version
@@ -13,12 +12,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from ..bench.load.dialects import MOSHI_FORMATS, MOSHI_ROUTE, NATIVE_FORMATS, NATIVE_ROUTE, Target
-from ..bench.load.generator import generate
-from ..bench.load.probe import probe
-from ..bench.load.report import best, conclusion, plot_levels, print_level
 from ..bench.load.script import Plan, Workload
 from ..bench.load.search import search
-from ..bench.load.summary import Goal, Level, summarize
 from ..bench.plots import check_plot_file
 from ..engine.slots import SAMPLE_RATE
 from ..gateway import runtime
@@ -35,7 +30,8 @@ def load(
     format: Annotated[
         str | None,
         typer.Option(
-            help=f"On {NATIVE_ROUTE}: {', '.join(NATIVE_FORMATS)}. On {MOSHI_ROUTE}: {', '.join(MOSHI_FORMATS)}. "
+            help=f"On {NATIVE_ROUTE}: {', '.join(NATIVE_FORMATS)}. "
+            f"On {MOSHI_ROUTE}: {', '.join(MOSHI_FORMATS)}. "
             f"Default: pcm_s16le, or PcmMessagePack if the URL ends in {MOSHI_ROUTE}."
         ),
     ] = None,
@@ -69,6 +65,12 @@ def load(
     plot: Annotated[Path | None, typer.Option(help="Draw them here: .png, .svg or .pdf.")] = None,
 ) -> None:
     """Drive a running server, or moshi-server, as live voice agents would."""
+    # aiohttp would add a quarter of a second to the start of every command.
+    from ..bench.load.generator import generate
+    from ..bench.load.probe import probe
+    from ..bench.load.report import conclusion, plot_levels, print_level, write_json
+    from ..bench.load.summary import Goal, Level, summarize
+
     for name, value in context.params.items():
         if isinstance(value, float) and not math.isfinite(value):
             raise VoxtickError(f"--{name.replace('_', '-')} must be a finite number")
@@ -129,7 +131,7 @@ def load(
         levels.append(summarize(plan, records, probed.start_words, buffer, goal))
         print_level(console, levels[-1])
         if json_file:  # After each level, so that a search that is cut short leaves what it found.
-            _write_json(json_file, settings, levels)
+            write_json(json_file, settings, levels)
         return levels[-1].meets_target
 
     if find_most:
@@ -170,12 +172,3 @@ def _route(url: str, format: str | None) -> tuple[str, str]:
     if named not in (None, route):
         raise VoxtickError(f"{format} is a format of {route}, not of {named}")
     return server_url(url, "ws", route), format
-
-
-def _write_json(file: Path, settings: dict[str, object], levels: list[Level]) -> None:
-    found = best(levels)
-    results = settings | {"most_streams": found and found.streams, "levels": list(map(asdict, levels))}
-    try:
-        file.write_text(json.dumps(results, indent=1))
-    except OSError as error:
-        raise VoxtickError(f"cannot write {file}: {error.strerror}") from None

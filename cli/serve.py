@@ -1,6 +1,5 @@
 """`voxtick serve`"""
 
-import asyncio
 import ipaddress
 from dataclasses import fields
 from typing import Annotated, Any
@@ -136,7 +135,7 @@ def serve(
     ] = Settings.idle_timeout,
 ) -> None:
     """Serve speech over websockets and HTTP."""
-    from ..gateway import server  # FastAPI takes half a second to import.
+    from ..gateway import runtime, server  # FastAPI takes half a second to import.
 
     model, device = choose_model(model, device)
     sizes = {"max_rows": max_rows, "cache_mb": cache_mb}
@@ -176,7 +175,7 @@ def serve(
         def ready(slots: int) -> None:
             typer.echo(f"Ready: ws://{place} with {slots} slots. Try it at http://{place}/", err=True)
 
-        asyncio.run(server.serve(listener, request, settings, ready))
+        runtime.run(server.serve(listener, request, settings, ready))
 
 
 def _parse_slots(text: str | None, device: str) -> int | None:

@@ -3,6 +3,7 @@
 import io
 import struct
 import weakref
+from functools import cache
 
 import av
 import numpy as np
@@ -20,12 +21,16 @@ STREAMING_WAV_HEADER = struct.pack(
 
 
 def faded(pcm: np.ndarray, seconds: float, fade_in: bool, fade_out: bool) -> np.ndarray:
-    if not (fade_in or fade_out):
-        return pcm
-    length = min(round(seconds * SAMPLE_RATE), len(pcm))
-    gain = np.ones_like(pcm)
-    gain[:length] = np.sin(np.linspace(0, np.pi / 2, length, endpoint=False)) ** 2
-    return pcm * gain**fade_in * gain[::-1] ** fade_out
+    gain = _rising_gain(min(round(seconds * SAMPLE_RATE), len(pcm)), len(pcm))
+    pcm = pcm * gain if fade_in else pcm
+    return pcm * gain[::-1] if fade_out else pcm
+
+
+@cache
+def _rising_gain(rise: int, samples: int) -> np.ndarray:
+    gain = np.ones(samples, np.float32)
+    gain[:rise] = np.sin(np.linspace(0, np.pi / 2, rise, endpoint=False)) ** 2
+    return gain
 
 
 def audio_frame(pcm: np.ndarray, rate: int, start: int) -> av.AudioFrame:

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 
 from ..engine.slots import FRAME_SECONDS, Voices
 from ..voices.errors import RequestError
@@ -12,6 +11,8 @@ from .stream import Stream
 
 CHARACTERS_PER_PART = 64
 SECONDS_PER_TURN = 0.002  # of the event loop
+EVENTS_PER_TURN = 8
+TIMER_RESOLUTION = 0.001  # uvloop may be early by this much.
 
 
 class Channel:
@@ -19,7 +20,8 @@ class Channel:
         self.stream = stream
         self.closed = False
         self._on_change = on_change
-        self._changed = asyncio.Event()
+        self._changed: asyncio.Future[None] | None = None  # while `events` waits
+        self._paused = False
 
     async def add_text(self, text: str) -> None:
         """A long text is taken in parts, so that it does not hold up other streams."""
@@ -55,7 +57,14 @@ class Channel:
         self._announce()
 
     def wake(self) -> None:
-        self._changed.set()
+        """If `events` can now go on."""
+        stream = self.stream
+        if (stream.peek_event() and not self._paused) or stream.error or stream.generated:
+            self._resume()
+
+    def _resume(self) -> None:
+        if self._changed is not None and not self._changed.done():
+            self._changed.set_result(None)
 
     def _announce(self) -> None:
         self._on_change(self)
@@ -66,25 +75,43 @@ class Channel:
 
         With `max_lead`, audio runs at most that far ahead of real time until the stream is wholly generated.
         """
-        stream = self.stream
+        stream, loop, in_turn = self.stream, asyncio.get_running_loop(), 0
         playing_until: float | None = None  # when the audio so far ends, if played from its first frame on
         while True:
             if stream.error is not None:
                 raise stream.error
-            event, delay = stream.peek_event(), None
-            if event is None and stream.generated:
-                return
-            if isinstance(event, Audio) and max_lead is not None and playing_until and not stream.generated:
-                delay = playing_until + FRAME_SECONDS - max_lead - time.monotonic()
-            if event is None or (delay is not None and delay > 0):
-                self._changed.clear()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(delay):
-                        await self._changed.wait()
+            if (event := stream.peek_event()) is None:
+                if stream.generated:
+                    return
+                in_turn, self._changed = 0, loop.create_future()
+                await self._changed
                 continue
-            if isinstance(event, Audio):
-                playing_until = (playing_until or time.monotonic()) + FRAME_SECONDS
+            if (
+                in_turn == EVENTS_PER_TURN
+            ):  # Sending a backlog never blocks, and must not hold up other streams.
+                in_turn = 0
+                await asyncio.sleep(0)
+                continue
+            if max_lead is not None and isinstance(event, Audio) and not stream.generated:
+                now = time.monotonic()
+                if playing_until and (delay := playing_until + FRAME_SECONDS - max_lead - now) > 0:
+                    in_turn = 0
+                    await self._pause(delay)
+                    continue
+                playing_until = (playing_until or now) + FRAME_SECONDS
             stream.take_event()
-            self._on_change(self)
+            if stream.hold_is_stale:
+                self._on_change(self)
+            in_turn += 1
             yield event
-            await asyncio.sleep(0)  # Sending a backlog never blocks, and must not hold up other streams.
+
+    async def _pause(self, seconds: float) -> None:
+        """More frames do not cut it short, but the stream's end does."""
+        loop = asyncio.get_running_loop()
+        self._changed, self._paused = loop.create_future(), True
+        timer = loop.call_later(seconds + TIMER_RESOLUTION, self._resume)
+        try:
+            await self._changed
+        finally:
+            self._paused = False
+            timer.cancel()

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from ..engine.messages import Close, Forget, Report
-from ..engine.slots import Flag, Sampling, cast
+from ..engine.slots import Sampling, cast
 from ..engine.voice_setup import open_library
 from ..voices.errors import RequestError, first_line
 from ..voices.formats import Prepared
 from ..voices.library import Library
 from .channel import Channel
+from .deadline import Deadline
 from .engine_process import EngineProcess, EngineStopped
 from .settings import Settings
 from .stream import Stream
@@ -52,7 +53,7 @@ class Dispatcher:
         # In order of arrival.
         self._waiting_live: dict[int, asyncio.TimerHandle | None] = {}
         self._waiting_background: dict[int, asyncio.TimerHandle | None] = {}
-        self._flush_timers: dict[int, asyncio.TimerHandle] = {}
+        self._flush_timers: dict[int, Deadline] = {}
         self._texts_at_timer: dict[int, int] = {}
 
     def library(self) -> Library:
@@ -120,6 +121,7 @@ class Dispatcher:
         id = next(self._ids)
         channel = Channel(Stream(id, sampling, text, self.settings), self._update)
         self._channels[id], self._admissions[id] = channel, admission
+        self._flush_timers[id] = Deadline(lambda: _flush_stalled(channel))
         if admission.reserve:
             self._reserved[id] = asyncio.get_running_loop().call_later(
                 self.settings.reserve_for, self._release, id
@@ -132,7 +134,8 @@ class Dispatcher:
                 casting.cancel()
             channel.closed = True
             del self._channels[id], self._admissions[id]
-            self._stop_flush_timer(id)
+            _cancel(self._flush_timers, id)
+            self._texts_at_timer.pop(id, None)
             self._release(id)
             self.engine.send(Forget(id))
 
@@ -154,8 +157,12 @@ class Dispatcher:
             if stream := live(id):
                 stream.on_word(time)
         for id, frame, flags in zip(report.voiced, frames, report.flags, strict=True):
-            if stream := live(id):
-                stream.on_frame(frame, Flag(flags))
+            if id in self._running:
+                channel = self._channels[id]
+                channel.stream.on_frame(frame, flags)
+                channel.wake()
+                if channel.stream.hold_is_stale:
+                    touched[id] = channel
         for id, entries in report.starved.items():
             if stream := live(id):
                 stream.on_starved(entries)
@@ -172,27 +179,27 @@ class Dispatcher:
 
     def _update(self, channel: Channel) -> None:
         """Act on whatever has changed in a stream."""
+        if channel.closed:
+            return
         stream, id = channel.stream, channel.stream.id
-        if stream.wants_slot and id in self._running:
+        wants_slot = stream.wants_slot
+        if wants_slot and id in self._running:
             # A stream with text beyond a flush keeps its place, so that it cannot be refused in mid-turn.
             self._begin(stream)
-        elif stream.wants_slot and id not in self._waiting_live and id not in self._waiting_background:
+        elif wants_slot and id not in self._waiting_live and id not in self._waiting_background:
             _cancel(self._reserved, id)
             self._enqueue(channel)
         elif (id in self._running and not stream.in_slot) or stream.generated or stream.error:
             self._release(id)
-        self.engine.send(*stream.take_commands())
+        if commands := stream.take_commands():
+            self.engine.send(*commands)
 
-        delay = stream.flush_delay
-        if delay is None or self._texts_at_timer.get(id) != stream.texts_received:
-            self._stop_flush_timer(id)
-        if delay is not None and id not in self._flush_timers:
+        timer = self._flush_timers[id]
+        if (delay := stream.flush_delay) is None:
+            timer.clear()
+        elif not timer.is_set or self._texts_at_timer[id] != stream.texts_received:
             self._texts_at_timer[id] = stream.texts_received
-            self._flush_timers[id] = asyncio.get_running_loop().call_later(delay, _flush_stalled, channel)
-
-    def _stop_flush_timer(self, id: int) -> None:
-        _cancel(self._flush_timers, id)
-        self._texts_at_timer.pop(id, None)
+            timer.set(delay)
 
     def _enqueue(self, channel: Channel) -> None:
         id = channel.stream.id

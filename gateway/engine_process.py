@@ -71,7 +71,7 @@ class EngineProcess:
     def send(self, *commands: Command) -> None:
         """All that is sent in one turn of the event loop goes as one message."""
         if commands and not self._outbox:
-            asyncio.get_running_loop().call_soon(self._flush)
+            self._loop.call_soon(self._flush)
         self._outbox += commands
 
     def encode(self, voice: Raw) -> Prepared:

@@ -6,14 +6,17 @@ import numpy as np
 
 from ..engine.slots import Flag
 
+# Plain integers, because each operation on a `Flag` is a call into Python.
+IS_EOS = int(Flag.IS_EOS)  # It marks the last frame of a segment.
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class Audio:
     pcm: np.ndarray
-    flags: Flag = Flag.HAS_PCM  # IS_EOS marks the last frame of a segment.
+    flags: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Spoken:
     text: str  # as the client wrote it
     spoken: str  # as the model got it

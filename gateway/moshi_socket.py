@@ -58,7 +58,8 @@ class _Connection:
             with self._dispatcher.open([voice], self._sampling, self._text_options, ADMISSION) as channel:
                 await peer.send(self._encoder.ready(warning))
                 await peer.send(self._encoder.header())
-                await until_first(self._listen(channel), self._speak(channel))
+                idleness = peer.watch_idleness(lambda: channel.stream.idle)
+                await until_first(self._listen(channel), self._speak(channel), idleness)
             await peer.close()
         except RequestError as error:
             logger.warning("ended a stream: %r", str(error))
@@ -67,7 +68,7 @@ class _Connection:
 
     async def _listen(self, channel: Channel) -> None:
         while True:
-            frame = await self._peer.receive(lambda: channel.stream.idle)
+            frame = await self._peer.receive()
             self._peer.check_size(frame)
             message = parse(frame)
             if isinstance(message, Text):

@@ -56,8 +56,11 @@ def parse(frame: str | bytes) -> ClientMessage:
         raise RequestError("bad message: a binary frame must be one msgpack map, or the byte 0") from None
 
 
+_PACKER = msgpack.Packer()  # only for the event loop's thread
+
+
 def _pack(**fields: object) -> bytes:
-    return msgpack.Packer().pack(fields)
+    return _PACKER.pack(fields)
 
 
 _AUDIO_PREFIX = _pack(type="Audio", pcm=[])[:-1]  # up to the list

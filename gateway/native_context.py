@@ -11,7 +11,7 @@ from ..engine.slots import Flag
 from ..voices.errors import RequestError
 from .conversion import Converter
 from .dispatcher import Admission, Dispatcher
-from .events import Audio, Flushed, Spoken, Starved
+from .events import IS_EOS, Audio, Flushed, Spoken, Starved
 from .native_wire import Open
 
 Message = dict[str, Any]
@@ -42,15 +42,21 @@ class Context:
         return self._transcript.until(self._sent_s if played_s is None else min(played_s, self._sent_s))
 
     async def messages(self) -> AsyncIterator[Message]:
-        converter, flags = self._converter, Flag(0)
+        converter, flags = self._converter, 0
         async for event in self.channel.events():
             match event:
                 case Audio():
                     flags |= event.flags  # A frame that only fills the filters passes its flags on.
-                    if data := await self._convert(event):
+                    ends_segment = bool(event.flags & IS_EOS)
+                    frame = event.pcm, ends_segment, ends_segment and self.channel.stream.audio_complete
+                    if converter.is_slow:
+                        data = await asyncio.to_thread(converter.convert, *frame)
+                    else:
+                        data = converter.convert(*frame)
+                    if data:
                         self._sent_s = converter.seconds
-                        yield {"type": "audio", "data": data, "flags": int(flags)}
-                        flags = Flag(0)
+                        yield {"type": "audio", "data": data, "flags": flags}
+                        flags = 0
                 case Spoken(text, spoken, start_s, stop_s):
                     start_s, stop_s = converter.time(start_s), converter.time(stop_s)
                     self._transcript.add(text, (start_s + stop_s) / 2)
@@ -67,12 +73,6 @@ class Context:
                     yield {"type": "flushed"}
         if data := converter.finish():
             yield {"type": "audio", "data": data, "flags": int(Flag.HAS_PCM | Flag.IS_EOS)}
-
-    async def _convert(self, audio: Audio) -> bytes:
-        arguments = audio.pcm, Flag.IS_EOS in audio.flags, self.channel.stream.audio_complete
-        if self._converter.is_slow:
-            return await asyncio.to_thread(self._converter.convert, *arguments)
-        return self._converter.convert(*arguments)
 
 
 def _choose_voices(dispatcher: Dispatcher, request: Open) -> list[str | None]:

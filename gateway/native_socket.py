@@ -4,7 +4,7 @@ import asyncio
 import logging
 from importlib.metadata import version
 
-from fastapi import APIRouter, WebSocket
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from ..voices.errors import RequestError
 from .native_context import Context, Message
@@ -39,9 +39,9 @@ async def stream(socket: WebSocket) -> None:
 
 
 class _Connection:
-    """All that is sent goes through one queue, so nothing of a context can overtake or follow its last word.
+    """Replies, such as a context's last message, go through a queue. Contexts send the rest themselves.
 
-    A context adds a message and then waits for the queue to empty, so contexts take turns.
+    They wait for that queue to empty, so a name that is opened again cannot overtake its earlier end.
     """
 
     def __init__(self, peer: Peer) -> None:
@@ -54,6 +54,7 @@ class _Connection:
             raise RequestError("bad query: wire must be json or msgpack")
         self._encode = WIRES[wire]
         self._outbox: asyncio.Queue[Message] = asyncio.Queue()
+        self._unsent_replies = 0
         self._contexts: dict[ContextId, tuple[Context, asyncio.Task[None]]] = {}
         self._failed: dict[ContextId, bool] = {}  # for each context that has lately finished
 
@@ -64,9 +65,9 @@ class _Connection:
             "model": self._dispatcher.model,
             "voice": self._default_voice,
         }
-        self._outbox.put_nowait(ready)
+        self._reply(ready)
         try:
-            await until_first(self._listen(), self._write())
+            await until_first(self._listen(), self._write(), self._peer.watch_idleness(self._is_idle))
         except RequestError as error:
             await self._peer.send(self._encode(_error(error)))
             await self._peer.close(error)
@@ -74,16 +75,21 @@ class _Connection:
             for id in list(self._contexts):
                 self._remove(id)
 
+    def _reply(self, message: Message) -> None:
+        self._unsent_replies += 1
+        self._outbox.put_nowait(message)
+
     async def _write(self) -> None:
         while True:
             await self._peer.send(self._encode(await self._outbox.get()))
+            self._unsent_replies -= 1
             self._outbox.task_done()
 
     async def _listen(self) -> None:
         while True:
-            if self._outbox.qsize() >= MAX_UNSENT_REPLIES:
+            if self._unsent_replies >= MAX_UNSENT_REPLIES:
                 await self._outbox.join()
-            frame = await self._peer.receive(self._is_idle)
+            frame = await self._peer.receive()
             id = None
             try:
                 try:
@@ -93,7 +99,7 @@ class _Connection:
                 await self._obey(id, parse(fields))
             except RequestError as error:
                 if id is None:
-                    self._outbox.put_nowait(_error(error))
+                    self._reply(_error(error))
                 else:
                     self._fail(id, error)
 
@@ -126,7 +132,7 @@ class _Connection:
             raise RequestError("this context is not open: send open first")
         elif not self._failed[id] and isinstance(message, Text | Tokens):
             # Anything else may have crossed the context's last message on the wire, and is no mistake.
-            self._outbox.put_nowait(_error(RequestError(f"text came after context {id!r} was done")))
+            self._reply(_error(RequestError(f"text came after context {id!r} was done")))
 
     def _open(self, id: ContextId, request: Open) -> None:
         if id in self._contexts:
@@ -140,8 +146,12 @@ class _Connection:
     async def _speak(self, id: ContextId, context: Context) -> None:
         try:
             async for message in context.messages():
-                self._outbox.put_nowait(message | {"context": id})
-                await self._outbox.join()
+                if self._unsent_replies:
+                    await self._outbox.join()
+                message["context"] = id
+                await self._peer.send(self._encode(message))
+        except WebSocketDisconnect:
+            pass  # The listener hears of it too, and closes every context.
         except RequestError as error:
             self._fail(id, error)
         except Exception:
@@ -156,7 +166,7 @@ class _Connection:
 
     def _finish(self, id: ContextId, last: Message) -> None:
         self._remove(id)
-        self._outbox.put_nowait(last | {"context": id})
+        self._reply(last | {"context": id})
         self._failed.pop(id, None)
         self._failed[id] = last["type"] == "error"
         if len(self._failed) > FINISHED_CONTEXTS_KEPT:

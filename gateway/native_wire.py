@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import msgpack
@@ -99,8 +100,8 @@ def parse(fields: dict[str, Any]) -> ClientMessage:
         raise RequestError(f"bad message: {explain(error)}") from None
 
 
-def to_msgpack(message: dict[str, Any]) -> bytes:
-    return msgpack.Packer(unicode_errors="replace").pack(message)
+# One packer for all, since each allocates a large buffer. It is only used from the event loop.
+to_msgpack: Callable[[dict[str, Any]], bytes] = msgpack.Packer(unicode_errors="replace").pack
 
 
 def to_json(message: dict[str, Any]) -> str:

@@ -4,12 +4,16 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
+from time import monotonic
 
 from fastapi import WebSocket, WebSocketDisconnect
 from starlette.types import Message
 
 from ..voices.errors import RequestError
+from .channel import SECONDS_PER_TURN
+from .deadline import Deadline
 from .routing import check_key, counted, dispatcher_of, refusal
+from .transport import EXTENSION
 
 logger = logging.getLogger(__name__)
 
@@ -25,14 +29,14 @@ async def accept(socket: WebSocket, prepare: Callable[["Peer"], Callable[[], Awa
         try:
             check_key(socket)
             stack.enter_context(counted(socket))
-            serve = prepare(Peer(socket))
+            serve = prepare(peer := Peer(socket))
         except RequestError as error:
             await socket.send_denial_response(refusal(error))
             return
         with suppress(WebSocketDisconnect):
             await socket.accept()
             try:
-                await serve()
+                await peer.unless_stuck(serve)
             except TimeoutError:
                 logger.warning("dropped a client that stopped reading")
 
@@ -42,25 +46,49 @@ class Peer:
         self.dispatcher = dispatcher_of(socket)
         self.query = {name: value for name, value in socket.query_params.items() if value}
         self._socket = socket
+        self._try_send = socket.scope["extensions"][EXTENSION]["call"]
         self._settings = self.dispatcher.settings
         self._send_timeout = self._settings.send_timeout
+        self._patience = asyncio.timeout(None)
+        self._stuck = Deadline(self._give_up)
+        self._sends = 0  # under way
+        self._received_at = monotonic()
+        self._busy = 0.0  # with its messages, since it last made way
+
+    async def unless_stuck(self, serve: Callable[[], Awaitable[None]]) -> None:
+        """Raises `TimeoutError` if a send blocks for too long."""
+        try:
+            async with self._patience:
+                await serve()
+        finally:
+            self._stuck.cancel()
+
+    def _give_up(self) -> None:
+        if not self._patience.expired():
+            self._patience.reschedule(0)
 
     def allow_for(self, bytes_per_second: float) -> None:
         """A client that reads as it plays empties its buffers in steps, longer ones in a lean format."""
         timeout = self._settings.send_timeout * USUAL_BYTES_PER_SECOND / bytes_per_second
         self._send_timeout = max(self._send_timeout, timeout)
 
-    async def receive(self, is_idle: Callable[[], bool]) -> str | bytes:
-        await asyncio.sleep(0)  # A burst of messages must not hold up other streams.
-        while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._settings.idle_timeout):
-                    frame = await self._socket.receive()
-                if frame["type"] == "websocket.disconnect":
-                    raise WebSocketDisconnect
-                return frame["text"] if frame.get("text") is not None else frame["bytes"]
-            if is_idle():
-                raise RequestError(f"no message came for {self._settings.idle_timeout:g} s", "limit")
+    async def receive(self) -> str | bytes:
+        self._busy += monotonic() - self._received_at
+        if self._busy > SECONDS_PER_TURN:  # A burst of messages must not hold up other streams.
+            self._busy = 0.0
+            await asyncio.sleep(0)
+        frame = await self._socket.receive()
+        self._received_at = monotonic()
+        if frame["type"] == "websocket.disconnect":
+            raise WebSocketDisconnect
+        return frame["text"] if frame.get("text") is not None else frame["bytes"]
+
+    async def watch_idleness(self, is_idle: Callable[[], bool]) -> None:
+        """Raises once the client has been silent for too long, with nothing to wait for."""
+        timeout = self._settings.idle_timeout
+        while (left := self._received_at + timeout - monotonic()) > 0 or not is_idle():  # noqa: ASYNC110
+            await asyncio.sleep(left if left > 0 else timeout)
+        raise RequestError(f"no message came for {timeout:g} s", "limit")
 
     def check_size(self, frame: str | bytes) -> None:
         size = len(frame.encode() if isinstance(frame, str) else frame)
@@ -68,7 +96,7 @@ class Peer:
             raise RequestError(f"a message has {size} bytes; the limit is {limit}", "limit")
 
     async def send(self, data: str | bytes) -> None:
-        if data:
+        if data and not self._try_send(data):
             await self._transmit(
                 {"type": "websocket.send", "text" if isinstance(data, str) else "bytes": data}
             )
@@ -79,8 +107,16 @@ class Peer:
         await self._transmit({"type": "websocket.close", "code": code, "reason": reason})
 
     async def _transmit(self, message: Message) -> None:
+        if not self._sends:
+            self._stuck.set(self._send_timeout)
+        self._sends += 1
         try:
-            async with asyncio.timeout(self._send_timeout):
-                await self._socket.send(message)
+            await self._socket.send(message)
+            if self._sends > 1:
+                self._stuck.set(self._send_timeout)  # for those that are still waiting
         except RuntimeError as error:  # The server has closed the socket itself, as for an oversized frame.
             raise WebSocketDisconnect from error
+        finally:
+            self._sends -= 1
+            if not self._sends:
+                self._stuck.clear()

@@ -18,18 +18,22 @@ from .engine_process import start_engine
 from .runtime import raise_file_limit
 from .settings import Settings
 from .text.front_end import compile_languages
+from .transport import GatheringProtocol
 
 SHUTDOWN_SECONDS = 5
+BACKLOG = 2048
 SEND_BUFFER_BYTES = 2**16
 # A message up to this many times the limit is still read, so that its error can name its context.
 OVERSIZE_FACTOR = 4
+# uvloop takes one connection from each listener in a turn, and a busy server's turns are long.
+ACCEPTS_PER_TURN = 16
 
 
 def listen(host: str, port: int) -> socket.socket:
     """Before the model loads, so that a port in use is found at once."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address, family=family, backlog=2048)
+        listener = socket.create_server(address, family=family, backlog=BACKLOG)
         # Connections inherit this. With the default of megabytes, a client that reads at playback speed
         # would block each send for longer than the send timeout.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
@@ -70,10 +74,11 @@ async def serve(
             create_app(dispatcher),
             log_level="warning",  # The access log would show keys.
             lifespan="off",
-            ws="websockets-sansio",
+            ws=GatheringProtocol,
             ws_max_size=settings.max_message_bytes * OVERSIZE_FACTOR,
             ws_ping_timeout=None,  # A ping can wait behind minutes of unplayed audio.
             ws_per_message_deflate=False,  # Audio hardly compresses.
+            backlog=BACKLOG,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
         server = uvicorn.Server(config)
@@ -89,7 +94,7 @@ async def serve(
 
         running = asyncio.create_task(run_engine())
         try:
-            await server.serve([listener])
+            await server.serve([listener, *(listener.dup() for _ in range(ACCEPTS_PER_TURN - 1))])
             if running.done():
                 running.result()
         finally:

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine.messages import Command, End, Hold, Open, Push
-from ..engine.slots import FRAME_SECONDS, Entry, Flag, Pause, Sampling, Voices, Word, WordTime
+from ..engine.slots import FRAME_SECONDS, Entry, Pause, Sampling, Voices, Word, WordTime
 from ..voices.embedding import Embedding
 from ..voices.errors import RequestError
 from .audio import faded
-from .events import Audio, Event, Flushed, Spoken, Starved
+from .events import IS_EOS, Audio, Event, Flushed, Spoken, Starved
 from .settings import Settings
 from .text.front_end import FrontEnd, Piece, TextOptions
 
@@ -142,6 +142,15 @@ class Stream:
             return None
         return settings.flush_after_sentence if self._front_end.ends_sentence else settings.flush_after_word
 
+    @property
+    def hold_is_stale(self) -> bool:
+        """The slot should pause or resume. Frames that come and go change nothing else for the engine."""
+        if (segment := self._segment) is None:
+            return False
+        # Resuming at half the limit keeps this from flipping on every frame.
+        limit = self._settings.max_buffered / (2 if segment.held else 1)
+        return (self._frames_buffered * FRAME_SECONDS >= limit) != segment.held
+
     def begin_segment(self, background: bool = False) -> Open:
         assert self.voices
         self._segment = _Segment(self._frames_made)
@@ -154,9 +163,7 @@ class Stream:
         commands: list[Command] = []
         if segment.flush is None and (segment.starved or segment.untimed_words < ENTRIES_PER_PUSH):
             commands += self._feed(segment)
-        # Resuming at half the limit keeps this from flipping on every frame.
-        limit = self._settings.max_buffered / (2 if segment.held else 1)
-        if (self._frames_buffered * FRAME_SECONDS >= limit) != segment.held:
+        if self.hold_is_stale:
             segment.held = not segment.held
             commands.append(Hold(self.id, segment.held))
         return commands
@@ -180,11 +187,13 @@ class Stream:
 
     # From the engine
 
-    def on_frame(self, pcm: np.ndarray, flags: Flag) -> None:
+    def on_frame(self, pcm: np.ndarray, flags: int) -> None:
         assert self._segment is not None
         self._segment.said_starved = False
         first = self._frames_made == self._segment.first_frame
-        self._events.append((Audio(faded(pcm, self._settings.fade, first, Flag.IS_EOS in flags), flags), 0))
+        if first or flags & IS_EOS:
+            pcm = faded(pcm, self._settings.fade, first, bool(flags & IS_EOS))
+        self._events.append((Audio(pcm, flags), 0))
         self._frames_made += 1
         self._frames_buffered += 1
 

@@ -1,22 +1,21 @@
-"""One stream, on a socket of its own: it sends its script on time, and notes when audio arrives."""
+"""One turn of speech: it sends its script on time, and notes when audio arrives."""
 
 import asyncio
 import math
-import ssl
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from time import monotonic
 
-from websockets import ConnectionClosed, InvalidStatus, WebSocketException
-from websockets.asyncio.client import ClientConnection, connect
+import aiohttp
+from aiohttp import ClientWebSocketResponse, WSMsgType
 
 from ...voices.errors import first_line
 from .dialects import Failed, Refused, Target
 from .player import Player
 from .script import CONNECT_SECONDS, Script
+from .sockets import Sockets, close
 
-MAX_MESSAGE_BYTES = 2**24
+NO_CLOSE_CODE = 1005
 
 
 @dataclass(slots=True)
@@ -26,7 +25,7 @@ class Outcome:
     arrival: float  # as planned, so that a late start or a slow handshake counts as latency
     words_known: list[float]  # from the first text
     player: Player
-    connected_at: float | None = None
+    connected_at: float | None = None  # if it needed a new socket
     finished_at: float = math.inf  # when the server had no more to do for it
     interrupted: bool = False  # while the server was still at work
     refused: bool = False
@@ -51,46 +50,39 @@ class Call:
         self._barge_in_at = math.inf
         self._last_audio_at = self.outcome.text_at
 
-    async def run(self) -> None:
-        socket = None
+    async def run(self, sockets: Sockets) -> None:
+        socket, reusable = None, False
         try:
             try:
-                socket = await self._connect()
+                if (socket := sockets.take_idle()) is None:
+                    socket = await sockets.connect(*self._dialect.address())
+                    self.outcome.connected_at = monotonic()
                 await self._converse(socket)
-            except (Failed, OSError, WebSocketException) as error:
+            except (Failed, OSError, aiohttp.ClientError) as error:
                 self.outcome.refused, self.outcome.failure = isinstance(error, Refused), first_line(error)
                 return
             finally:
                 self.outcome.finished_at = monotonic()
                 self.settled.set()
-            # A caller's socket stays open while it listens, unless the server closes it.
-            await asyncio.sleep(self.outcome.player.ends_at - monotonic())
+            if self._dialect.keeps_socket:
+                # No other turn can have the socket while its caller is listening.
+                await sleep_until(self.outcome.player.ends_at)
+                reusable = await self._drain(socket)
         finally:
-            if socket:
-                await socket.close()
+            if socket and reusable:
+                sockets.keep(socket)
+            elif socket:
+                await close(socket)
 
-    async def _connect(self) -> ClientConnection:
-        url, headers = self._dialect.address()
-        try:
-            socket = await connect(
-                url,
-                additional_headers=headers,
-                ssl=_tls() if url.startswith("wss:") else None,
-                proxy=None,
-                compression=None,
-                open_timeout=self._target.timeout,
-                ping_interval=None,
-                close_timeout=1,
-                max_size=MAX_MESSAGE_BYTES,
-                max_queue=None,  # Messages are taken as they come, and after a barge-in the socket closes.
-            )
-        except InvalidStatus as error:
-            status = error.response.status_code
-            raise (Refused if status in (429, 503) else Failed)(f"HTTP {status}") from None
-        self.outcome.connected_at = monotonic()
-        return socket
+    async def _drain(self, socket: ClientWebSocketResponse) -> bool:
+        """Reads what crossed a barge-in on the wire. Returns whether the stream came to its end."""
+        with suppress(TimeoutError, Failed):
+            async with asyncio.timeout(self._target.timeout):
+                while not self._dialect.done:
+                    self._take(await socket.receive())
+        return self._dialect.done
 
-    async def _converse(self, socket: ClientConnection) -> None:
+    async def _converse(self, socket: ClientWebSocketResponse) -> None:
         player, writing = self.outcome.player, asyncio.create_task(self._write(socket))
         try:
             await self._listen(socket)
@@ -101,59 +93,56 @@ class Call:
         self.outcome.interrupted = not self._dialect.done
         player.stop(self._barge_in_at, expecting_more=self.outcome.interrupted)
         if self.outcome.interrupted and (cancel := self._dialect.cancel(max(0, player.played))):
-            await socket.send(cancel)
-        elif self.outcome.interrupted:
-            await socket.close()
+            with suppress(ConnectionError):
+                await socket.send_bytes(cancel)
 
-    async def _write(self, socket: ClientConnection) -> None:
-        with suppress(ConnectionClosed):  # The listening side finds out why.
+    async def _write(self, socket: ClientWebSocketResponse) -> None:
+        with suppress(ConnectionError):  # The listening side finds out why.
             for frame in self._dialect.opening():
-                await socket.send(frame)
+                await socket.send_bytes(frame)
             for due, delta in self._script.deltas:
                 if frames := self._dialect.text(delta):
                     await sleep_until(self.outcome.text_at + due)
                 for frame in frames:
-                    await socket.send(frame)
+                    await socket.send_bytes(frame)
             await sleep_until(self.outcome.text_at + self._script.deltas[-1][0])
             for frame in self._dialect.end():
-                await socket.send(frame)
+                await socket.send_bytes(frame)
 
-    async def _listen(self, socket: ClientConnection) -> None:
+    async def _listen(self, socket: ClientWebSocketResponse) -> None:
         """Until the stream is done or the caller barges in. A timer for each message would cost too much."""
         while not self._dialect.done and (now := monotonic()) < self._barge_in_at:
             if now > (give_up_at := self._last_audio_at + self._target.timeout):
                 raise Failed(f"no audio for {self._target.timeout:g} s")
-            try:
+            with suppress(TimeoutError):
                 async with asyncio.timeout(min(give_up_at, self._barge_in_at) - now):
                     await self._read(socket)
-            except TimeoutError:
-                pass
-            except ConnectionClosed as error:
-                self._dialect.closed(*((error.rcvd.code, error.rcvd.reason) if error.rcvd else (None, "")))
 
-    async def _read(self, socket: ClientConnection) -> None:
+    async def _read(self, socket: ClientWebSocketResponse) -> None:
         """Returns early once the time of a barge-in is known."""
         dialect, player, barge_in = self._dialect, self.outcome.player, self._script.barge_in
         while not dialect.done:
-            frame = await socket.recv(decode=False)
-            try:
-                seconds = dialect.read(frame)
-            except (ValueError, KeyError, TypeError) as error:
-                raise Failed(f"cannot read a message ({first_line(error)})") from None
-            if seconds:
+            if seconds := self._take(await socket.receive()):
                 self._last_audio_at = monotonic()
                 player.feed(self._last_audio_at, seconds)
                 if barge_in is not None and self._barge_in_at == math.inf:
                     self._barge_in_at = player.starts_at + barge_in
                     return
 
+    def _take(self, message: aiohttp.WSMessage) -> float:
+        """Returns its seconds of audio."""
+        kind, data, reason = message
+        if kind is WSMsgType.TEXT:
+            raise Failed("a text frame came where a binary one was due")
+        if kind is not WSMsgType.BINARY:
+            self._dialect.closed((data or NO_CLOSE_CODE) if kind is WSMsgType.CLOSE else None, reason or "")
+            return 0
+        try:
+            return self._dialect.read(data)
+        except (ValueError, KeyError, TypeError) as error:
+            raise Failed(f"cannot read a message ({first_line(error)})") from None
+
 
 async def sleep_until(time: float) -> None:
-    while (wait := time - monotonic()) > 0:
-        await asyncio.sleep(max(wait, 0.001))  # uvloop rounds to milliseconds, and may wake early.
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    """Loading the certificates for each connection would hold up the event loop."""
-    return ssl.create_default_context()
+    if (wait := time - monotonic()) > 0:
+        await asyncio.sleep(wait)

@@ -17,6 +17,7 @@ NATIVE_ROUTE, MOSHI_ROUTE = "/v1/stream", "/api/tts_streaming"
 SAMPLE_BYTES = {"pcm_s16le": 2, "pcm_f32le": 4, "Pcm": 4, "mulaw": 1, "alaw": 1}
 # How both servers start an `Audio` message. Unpacking its floats would cost more than all else here.
 _AUDIO_START = b"\x82\xa4type\xa5Audio\xa3pcm\xdc"
+_pack = msgpack.Packer().pack
 
 
 class Failed(Exception):
@@ -59,23 +60,25 @@ class _Dialect:
 
 
 class Native(_Dialect):
+    keeps_socket = True  # for the next turn
+
     def address(self) -> tuple[str, dict[str, str]]:
         return self._target.url, {"Authorization": f"Bearer {self._target.key}"} if self._target.key else {}
 
     def opening(self) -> list[bytes]:
         target = self._target
         return [
-            self._pack("open", encoding=target.format, sample_rate=target.sample_rate, voice=target.voice)
+            self._message("open", encoding=target.format, sample_rate=target.sample_rate, voice=target.voice)
         ]
 
     def text(self, delta: str) -> list[bytes]:
-        return [self._pack("text", text=delta)]
+        return [self._message("text", text=delta)]
 
     def end(self) -> list[bytes]:
-        return [self._pack("end")]
+        return [self._message("end")]
 
     def cancel(self, played_s: float) -> bytes | None:
-        return self._pack("cancel", played_s=played_s)
+        return self._message("cancel", played_s=played_s)
 
     def read(self, frame: bytes) -> float:
         """Returns the seconds of audio in a message."""
@@ -88,11 +91,13 @@ class Native(_Dialect):
     def closed(self, code: int | None, reason: str) -> None:
         raise Failed(reason or "the connection closed before the stream was done")
 
-    def _pack(self, type: str, **fields: object) -> bytes:
-        return msgpack.Packer().pack({"type": type, "context": 0, **fields})
+    def _message(self, type: str, **fields: object) -> bytes:
+        return _pack({"type": type, "context": 0, **fields})
 
 
 class Moshi(_Dialect):
+    keeps_socket = False
+
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._sends_maps = target.format.endswith("MessagePack")
@@ -111,11 +116,11 @@ class Moshi(_Dialect):
     def text(self, delta: str) -> list[bytes]:
         """A message ends a word, so only whole words can be sent."""
         *words, self._partial_word = (self._partial_word + delta).split(" ")
-        return [msgpack.Packer().pack({"type": "Text", "text": word}) for word in words if word]
+        return [_pack({"type": "Text", "text": word}) for word in words if word]
 
     def end(self) -> list[bytes]:
         self._text_ended = True
-        return [*self.text(" "), msgpack.Packer().pack({"type": "Eos"})]
+        return [*self.text(" "), _pack({"type": "Eos"})]
 
     def cancel(self, played_s: float) -> bytes | None:
         return None  # Closing is the barge-in.

@@ -15,6 +15,7 @@ from ...voices.errors import VoxtickError
 from .call import Call, Outcome, sleep_until
 from .dialects import Target
 from .script import Plan
+from .sockets import Sockets
 
 LAG_PERIOD = 0.01
 PROGRESS_PERIOD = 0.25
@@ -85,7 +86,7 @@ async def _run(
             await sleep_until(origin + arrival)
             call = Call(target, script, origin + arrival, buffer)
             outcomes.append(call.outcome)
-            running[task := group.create_task(call.run())] = call
+            running[task := group.create_task(call.run(sockets))] = call
             task.add_done_callback(running.pop)
             if len(outcomes) == measured:
                 all_arrived.set()
@@ -93,10 +94,10 @@ async def _run(
     async def watch_lag() -> None:
         while True:
             await sleep_until(due := time.monotonic() + LAG_PERIOD)
-            lags.append(time.monotonic() - due)
+            lags.append(max(0, time.monotonic() - due))
 
     measured, all_arrived = sum(arrival < plan.stop for _, arrival in arrivals), asyncio.Event()
-    async with asyncio.TaskGroup() as group:
+    async with Sockets(target.timeout) as sockets, asyncio.TaskGroup() as group:
         arriving = group.create_task(arrive(group))
         await sleep_until(origin + plan.start)
         watching, cpu = group.create_task(watch_lag()), time.process_time()

@@ -9,6 +9,7 @@ from ...voices.errors import VoxtickError
 from .call import Call, Outcome
 from .dialects import Target
 from .script import Script, Workload, choose_words
+from .sockets import Sockets
 
 MAX_START_WORDS = 32
 TRIES = 2
@@ -46,12 +47,11 @@ async def _count_start_words(target: Target, words: list[str]) -> int:
 
 async def _speak(target: Target, script: Script) -> Outcome:
     call = Call(target, script, monotonic(), buffer=0)
-    running = asyncio.create_task(call.run())
-    await call.settled.wait()
-    running.cancel()
-    await asyncio.wait([running])
-    if not running.cancelled():
-        running.result()
+    async with Sockets(target.timeout) as sockets, asyncio.TaskGroup() as group:
+        running = group.create_task(call.run(sockets))
+        await call.settled.wait()
+        if not call.outcome.interrupted:
+            running.cancel()  # It would go on listening.
     if failure := call.outcome.failure:
         unknown = "" if call.outcome.connected_at else "is a server running there?"
         advice = ADVICE.get(failure, unknown)

@@ -1,11 +1,14 @@
-"""Shows the levels of a run, as text and as a plot."""
+"""Shows the levels of a run, as text, as JSON and as a plot."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from ...voices.errors import VoxtickError
 from ..plots import Panel, plot
 from .summary import Goal, Level
 
@@ -65,6 +68,15 @@ def conclusion(levels: list[Level]) -> str:
     if first_miss.generator_behind:
         return f"{text} At {first_miss.streams} the generator fell behind, so the server may carry more."
     return text
+
+
+def write_json(file: Path, settings: dict[str, object], levels: list[Level]) -> None:
+    found = best(levels)
+    results = settings | {"most_streams": found and found.streams, "levels": list(map(asdict, levels))}
+    try:
+        file.write_text(json.dumps(results, indent=1))
+    except OSError as error:
+        raise VoxtickError(f"cannot write {file}: {error.strerror}") from None
 
 
 def plot_levels(file: Path, title: str, levels: list[Level], goal: Goal) -> None:

@@ -78,8 +78,8 @@ def summarize(plan: Plan, records: list[Record], start_words: int, buffer: float
     warnings = []
     if lag and behind:
         warnings.append(
-            f"the generator fell behind, by {lag['p99']:.0f} ms at p99 and {lag['max']:.0f} ms at worst, and that "
-            "is in the figures: give it more --processes, or a machine of its own"
+            f"the generator fell behind, by {lag['p99']:.0f} ms at p99 and {lag['max']:.0f} ms at worst, "
+            "and that is in the figures: give it more --processes, or a machine of its own"
         )
     if len(measured) < ENOUGH_STREAMS:
         warnings.append(f"only {len(measured)} streams were measured, too few for a p99: raise --seconds")

@@ -11,6 +11,7 @@ import numpy as np
 from ..engine.slots import SAMPLE_RATE
 
 OPUS_BITS_PER_SECOND = 48_000
+_FULL_SCALE = np.array(32767, np.float32)
 _UNKNOWN_SIZE = 0xFFFFFFFF
 STREAMING_WAV_HEADER = struct.pack(
     "<4sI8sIHHIIHH4sI",
@@ -40,7 +41,12 @@ def audio_frame(pcm: np.ndarray, rate: int, start: int) -> av.AudioFrame:
 
 
 def to_s16le(pcm: np.ndarray) -> bytes:
-    return np.rint(pcm.clip(-1, 1) * 32767).astype("<i2").tobytes()
+    scaled = pcm * _FULL_SCALE
+    if (
+        len(pcm) and not -1 <= pcm[pcm.argmin()] <= pcm[pcm.argmax()] <= 1
+    ):  # Looking costs less than clipping.
+        scaled = scaled.clip(-_FULL_SCALE, _FULL_SCALE)
+    return np.rint(scaled, scaled).astype("<i2").tobytes()
 
 
 def to_f32le(pcm: np.ndarray) -> bytes:

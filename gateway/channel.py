@@ -20,7 +20,7 @@ class Channel:
         self.stream = stream
         self.closed = False
         self._on_change = on_change
-        self._changed: asyncio.Future[None] | None = None  # while `events` waits
+        self._changed: asyncio.Future[None] | None = None  # while `batches` waits
         self._paused = False
 
     async def add_text(self, text: str) -> None:
@@ -57,7 +57,7 @@ class Channel:
         self._announce()
 
     def wake(self) -> None:
-        """If `events` can now go on."""
+        """If `batches` can now go on."""
         stream = self.stream
         if (stream.peek_event() and not self._paused) or stream.error or stream.generated:
             self._resume()
@@ -71,39 +71,41 @@ class Channel:
         self.wake()
 
     async def events(self, max_lead: float | None = None) -> AsyncIterator[Event]:
-        """Raises the stream's error, if it fails.
+        async for batch in self.batches(max_lead):
+            for event in batch:
+                yield event
+
+    async def batches(self, max_lead: float | None = None) -> AsyncIterator[list[Event]]:
+        """The events that are due, a few at a time. Raises the stream's error, if it fails.
 
         With `max_lead`, audio runs at most that far ahead of real time until the stream is wholly generated.
         """
-        stream, loop, in_turn = self.stream, asyncio.get_running_loop(), 0
+        stream, loop = self.stream, asyncio.get_running_loop()
         playing_until: float | None = None  # when the audio so far ends, if played from its first frame on
         while True:
             if stream.error is not None:
                 raise stream.error
-            if (event := stream.peek_event()) is None:
-                if stream.generated:
-                    return
-                in_turn, self._changed = 0, loop.create_future()
+            batch, delay = [], 0.0
+            while len(batch) < EVENTS_PER_TURN and (event := stream.peek_event()):
+                if max_lead is not None and isinstance(event, Audio) and not stream.generated:
+                    now = time.monotonic()
+                    if playing_until and (delay := playing_until + FRAME_SECONDS - max_lead - now) > 0:
+                        break
+                    playing_until = (playing_until or now) + FRAME_SECONDS
+                batch.append(stream.take_event())
+            if batch:
+                if stream.hold_is_stale:
+                    self._on_change(self)
+                yield batch
+                if len(batch) == EVENTS_PER_TURN:
+                    await asyncio.sleep(0)  # Sending a backlog never blocks, and must not hold up others.
+            elif delay > 0:
+                await self._pause(delay)
+            elif stream.generated:
+                return
+            else:
+                self._changed = loop.create_future()
                 await self._changed
-                continue
-            if (
-                in_turn == EVENTS_PER_TURN
-            ):  # Sending a backlog never blocks, and must not hold up other streams.
-                in_turn = 0
-                await asyncio.sleep(0)
-                continue
-            if max_lead is not None and isinstance(event, Audio) and not stream.generated:
-                now = time.monotonic()
-                if playing_until and (delay := playing_until + FRAME_SECONDS - max_lead - now) > 0:
-                    in_turn = 0
-                    await self._pause(delay)
-                    continue
-                playing_until = (playing_until or now) + FRAME_SECONDS
-            stream.take_event()
-            if stream.hold_is_stale:
-                self._on_change(self)
-            in_turn += 1
-            yield event
 
     async def _pause(self, seconds: float) -> None:
         """More frames do not cut it short, but the stream's end does."""

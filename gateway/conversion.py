@@ -13,6 +13,8 @@ from .audio import OPUS_BITS_PER_SECOND, OggOpusEncoder, audio_frame, to_f32le, 
 
 Encoding = Literal["pcm_s16le", "pcm_f32le", "mulaw", "alaw", "opus"]
 OPUS_RATES = (8000, 12_000, 16_000, 24_000, 48_000)
+Frame = tuple[np.ndarray, bool, bool]  # the arguments of `convert`
+Progress = tuple[int, tuple[float, float]]
 
 
 class Converter:
@@ -36,10 +38,26 @@ class Converter:
     def seconds(self) -> float:
         return self._samples_out / self._rate
 
+    @property
+    def progress(self) -> Progress:
+        return self._samples_out, self._anchor
+
+    def follow(self, data: bytes, progress: Progress) -> bytes:
+        """In place of `convert`: keeps time with a twin that has done the work, and passes its data on."""
+        self._samples_out, self._anchor = progress
+        return data
+
     def time(self, seconds: float) -> float:
         """From the stream's clock to the output's. Ask in order."""
         self._latest = max(self._latest, self._anchor[1] + (seconds - self._anchor[0]) / self._speed)
         return round(self._latest, 3)
+
+    def begin(self) -> bytes:
+        """For a header that has to be sent on its own. Otherwise it comes with the first audio."""
+        if self._encoding != "opus":
+            return b""
+        self._opus = OggOpusEncoder(self._rate)
+        return self._opus.header()
 
     def convert(self, pcm: np.ndarray, ends_segment: bool, ends_stream: bool) -> bytes:
         """May return nothing while the filters fill. At a segment's end they hold nothing back."""

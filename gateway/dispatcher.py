@@ -18,6 +18,7 @@ from ..voices.errors import RequestError, first_line
 from ..voices.formats import Prepared
 from ..voices.library import Library
 from .channel import Channel
+from .conversion_pool import ConversionPool
 from .deadline import Deadline
 from .engine_process import EngineProcess, EngineStopped
 from .settings import Settings
@@ -41,6 +42,7 @@ class Dispatcher:
         self.slots = engine.request.slots or 0  # until the model has loaded
         self.model = str(engine.request.config.hf_repo)
         self.settings = settings
+        self.conversions = ConversionPool()
         self._library: Library | None = None
         self._estimate: int | None = None
         self._ids = itertools.count()

@@ -108,13 +108,18 @@ class EngineProcess:
 
     async def _receive(self) -> Any:
         try:
-            (length,) = HEADER.unpack(await self._reader.readexactly(HEADER.size))
-            return pickle.loads(await self._reader.readexactly(length))
+            return await receive(self._reader)
         except (asyncio.IncompleteReadError, ConnectionError):
             self.abandon_jobs()
             code = await self._process.wait()
             cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
             raise EngineStopped(f"the engine process {cause}") from None
+
+
+async def receive(reader: asyncio.StreamReader) -> Any:
+    """What a process of ours has packed."""
+    (length,) = HEADER.unpack(await reader.readexactly(HEADER.size))
+    return pickle.loads(await reader.readexactly(length))
 
 
 @asynccontextmanager

@@ -6,11 +6,12 @@ from fastapi import APIRouter, WebSocket
 from pydantic import BaseModel, ValidationError
 
 from ..engine.config import explain
-from ..engine.slots import Sampling
+from ..engine.slots import SAMPLE_RATE, Sampling
 from ..voices.errors import RequestError
 from .audio import OPUS_BITS_PER_SECOND
 from .channel import Channel
 from .dispatcher import Admission
+from .events import Audio
 from .moshi_wire import Encoder, Format, InlineVoice, Text, parse
 from .peer import Peer, accept
 from .routing import until_first
@@ -48,7 +49,7 @@ class _Connection:
             raise RequestError(f"bad query: {explain(error)}") from None
         self._text_options = self._dispatcher.settings.moshi_text_options(self._query.language)
         self._encoder = Encoder(self._query.format)
-        if self._query.format.startswith("OggOpus"):
+        if self._encoder.is_opus:
             peer.allow_for(OPUS_BITS_PER_SECOND / 8)
 
     async def serve(self) -> None:
@@ -57,7 +58,6 @@ class _Connection:
             voice, warning = self._dispatcher.library().or_default(self._query.voice)
             with self._dispatcher.open([voice], self._sampling, self._text_options, ADMISSION) as channel:
                 await peer.send(self._encoder.ready(warning))
-                await peer.send(self._encoder.header())
                 idleness = peer.watch_idleness(lambda: channel.stream.idle)
                 await until_first(self._listen(channel), self._speak(channel), idleness)
             await peer.close()
@@ -81,6 +81,15 @@ class _Connection:
     async def _speak(self, channel: Channel) -> None:
         # Unmute plays queued audio only when another message arrives, so a burst would stall it.
         paced = self._encoder.sends_maps and self._query.paced
-        async for event in channel.events(self._dispatcher.settings.max_lead if paced else None):
-            await self._peer.send(await self._encoder.event(event))
-        await self._peer.send(self._encoder.trailer())
+        peer, encoder = self._peer, self._encoder
+        encoding = "opus" if encoder.is_opus else "pcm_f32le"
+        with self._dispatcher.conversions.open(encoding, SAMPLE_RATE, speed=1) as conversion:
+            await peer.send(encoder.pages(await conversion.begin()))
+            async for batch in channel.batches(self._dispatcher.settings.max_lead if paced else None):
+                opus = None
+                if encoder.is_opus:
+                    frames = [(event.pcm, False, False) for event in batch if isinstance(event, Audio)]
+                    opus = await conversion.convert(frames)
+                for event in batch:
+                    await peer.send(encoder.event(event, opus))
+            await peer.send(encoder.pages(await conversion.finish()))

@@ -1,8 +1,8 @@
 """The messages of moshi-server's websocket."""
 
-import asyncio
 import math
 import struct
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 import msgpack
@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from ..engine.config import explain
 from ..voices.errors import RequestError
-from .audio import OggOpusEncoder, to_f32le
+from .audio import to_f32le
 from .events import Audio, Event, Spoken
 
 Format = Literal["OggOpus", "Pcm", "OggOpusMessagePack", "PcmMessagePack"]
@@ -79,7 +79,7 @@ class Encoder:
 
     def __init__(self, format: Format) -> None:
         self.sends_maps = format.endswith("MessagePack")
-        self._opus = OggOpusEncoder() if format.startswith("OggOpus") else None
+        self.is_opus = format.startswith("OggOpus")
 
     def ready(self, warning: str | None) -> bytes:
         return self._map(type="Ready", warning=warning) if warning else self._map(type="Ready")
@@ -87,23 +87,18 @@ class Encoder:
     def error(self, error: RequestError) -> bytes:
         return self._map(type="Error", message=str(error), code=error.code)
 
-    def header(self) -> bytes:
-        return self._pages(self._opus.header()) if self._opus else b""
-
-    async def event(self, event: Event) -> bytes:
+    def event(self, event: Event, opus: Iterator[bytes] | None) -> bytes:
+        """`opus` has the pages of each frame in turn."""
         if isinstance(event, Spoken):
             return self._map(type="Text", text=event.text, start_s=event.start_s, stop_s=event.stop_s)
         if not isinstance(event, Audio):
             return b""  # Any other type of message crashes Unmute.
-        if self._opus:
-            return self._pages(await asyncio.to_thread(self._opus.encode, event.pcm))
+        if opus:
+            return self.pages(next(opus))
         return pack_audio(event.pcm) if self.sends_maps else to_f32le(event.pcm)
 
-    def trailer(self) -> bytes:
-        return self._pages(self._opus.finish()) if self._opus else b""
+    def pages(self, data: bytes) -> bytes:
+        return _pack(type="OggOpus", data=data) if data and self.sends_maps else data
 
     def _map(self, **fields: object) -> bytes:
         return _pack(**fields) if self.sends_maps else b""
-
-    def _pages(self, data: bytes) -> bytes:
-        return _pack(type="OggOpus", data=data) if data and self.sends_maps else data

@@ -1,6 +1,5 @@
 """One context of `/v1/stream`: a stream, and its events as messages."""
 
-import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
@@ -9,9 +8,9 @@ from typing import Any
 
 from ..engine.slots import Flag
 from ..voices.errors import RequestError
-from .conversion import Converter
+from .conversion import Frame
 from .dispatcher import Admission, Dispatcher
-from .events import IS_EOS, Audio, Flushed, Spoken, Starved
+from .events import IS_EOS, Audio, Event, Spoken, Starved
 from .native_wire import Open
 
 Message = dict[str, Any]
@@ -27,12 +26,14 @@ class Context:
         admission = Admission(
             background=request.background, max_wait=settings.queue_timeout, max_ahead=settings.max_queue
         )
-        self._converter = Converter(request.encoding, request.sample_rate, request.speed)
-        self.bytes_per_second = self._converter.bytes_per_second
         self._transcript = _Transcript(settings.max_queued_text)
         self._sent_s = 0.0
         self._stack = ExitStack()
         self.channel = self._stack.enter_context(dispatcher.open(voices, request.sampling(), text, admission))
+        self._conversion = self._stack.enter_context(
+            dispatcher.conversions.open(request.encoding, request.sample_rate, request.speed)
+        )
+        self.bytes_per_second = self._conversion.converter.bytes_per_second
 
     def close(self) -> None:
         """Frees the slot at once."""
@@ -42,37 +43,40 @@ class Context:
         return self._transcript.until(self._sent_s if played_s is None else min(played_s, self._sent_s))
 
     async def messages(self) -> AsyncIterator[Message]:
-        converter, flags = self._converter, 0
-        async for event in self.channel.events():
-            match event:
-                case Audio():
+        converter, flags = self._conversion.converter, 0
+        async for batch in self.channel.batches():
+            converted = await self._conversion.convert(self._frames(batch))
+            for event in batch:
+                if isinstance(event, Audio):
                     flags |= event.flags  # A frame that only fills the filters passes its flags on.
-                    ends_segment = bool(event.flags & IS_EOS)
-                    frame = event.pcm, ends_segment, ends_segment and self.channel.stream.audio_complete
-                    if converter.is_slow:
-                        data = await asyncio.to_thread(converter.convert, *frame)
-                    else:
-                        data = converter.convert(*frame)
-                    if data:
+                    if data := next(converted):
                         self._sent_s = converter.seconds
                         yield {"type": "audio", "data": data, "flags": flags}
                         flags = 0
-                case Spoken(text, spoken, start_s, stop_s):
-                    start_s, stop_s = converter.time(start_s), converter.time(stop_s)
-                    self._transcript.add(text, (start_s + stop_s) / 2)
+                elif isinstance(event, Spoken):
+                    start_s, stop_s = converter.time(event.start_s), converter.time(event.stop_s)
+                    self._transcript.add(event.text, (start_s + stop_s) / 2)
                     yield {
                         "type": "word",
-                        "text": text,
-                        "spoken": spoken,
+                        "text": event.text,
+                        "spoken": event.spoken,
                         "start_s": start_s,
                         "stop_s": stop_s,
                     }
-                case Starved():
+                elif isinstance(event, Starved):
                     yield {"type": "status", "flags": int(Flag.MISSING_WORDS)}
-                case Flushed():
+                else:
                     yield {"type": "flushed"}
-        if data := converter.finish():
+        if data := await self._conversion.finish():
             yield {"type": "audio", "data": data, "flags": int(Flag.HAS_PCM | Flag.IS_EOS)}
+
+    def _frames(self, batch: list[Event]) -> list[Frame]:
+        frames = [
+            (event.pcm, bool(event.flags & IS_EOS), False) for event in batch if isinstance(event, Audio)
+        ]
+        if frames and self.channel.stream.audio_complete:
+            frames[-1] = (*frames[-1][:2], True)
+        return frames
 
 
 def _choose_voices(dispatcher: Dispatcher, request: Open) -> list[str | None]:

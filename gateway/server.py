@@ -70,6 +70,7 @@ async def serve(
     async with start_engine(request) as engine:
         compile_languages()
         dispatcher = Dispatcher(engine, settings)
+        dispatcher.conversions.grow_if_busy()
         config = uvicorn.Config(
             create_app(dispatcher),
             log_level="warning",  # The access log would show keys.

@@ -23,11 +23,12 @@ class GatheringProtocol(WebSocketsSansIOProtocol):
         self._gathered = bytearray()
 
     async def run_asgi(self) -> None:
-        self.scope.setdefault("extensions", {})[EXTENSION] = {"call": self.try_send}
+        extensions = self.scope.setdefault("extensions", {})
+        extensions[EXTENSION] = {"call": self.try_send}
         try:
             await super().run_asgi()
         finally:
-            del self.scope["extensions"][EXTENSION]  # It is a reference cycle.
+            del extensions[EXTENSION]  # It is a reference cycle.
 
     def try_send(self, data: str | bytes) -> bool:
         """All that is sent in a turn of the event loop goes in one write. On `False`, send through ASGI."""

@@ -146,8 +146,8 @@ def test_a_thousand_random_opens_cancels_stalls_and_drops_leak_nothing(server):
         return [process.memory_info().rss / 2**20 for process in processes]
 
     seeds = iter(range(10**6))
-    processes = [server.process.pid, server.status()["workers"][0]["pid"]]
-    processes = list(map(psutil.Process, processes))
+    gateway = psutil.Process(server.process.pid)
+    processes = [gateway, *gateway.children()]
     expected = server.speak("The same as ever.", seed=1).data
     with server.native() as socket:  # Piper keeps the most memory that it has needed at once.
         for id in range(4):

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 
 from ..engine.slots import FRAME_SECONDS, Voices
 from ..voices.errors import RequestError
@@ -12,6 +11,8 @@ from .stream import Stream
 
 CHARACTERS_PER_PART = 64
 SECONDS_PER_TURN = 0.002  # of the event loop
+EVENTS_PER_TURN = 8
+TIMER_RESOLUTION = 0.001  # uvloop may be early by this much.
 
 
 class Channel:
@@ -19,7 +20,8 @@ class Channel:
         self.stream = stream
         self.closed = False
         self._on_change = on_change
-        self._changed = asyncio.Event()
+        self._changed: asyncio.Future[None] | None = None  # while `batches` waits
+        self._paused = False
 
     async def add_text(self, text: str) -> None:
         """A long text is taken in parts, so that it does not hold up other streams."""
@@ -55,36 +57,63 @@ class Channel:
         self._announce()
 
     def wake(self) -> None:
-        self._changed.set()
+        """If `batches` can now go on."""
+        stream = self.stream
+        if (stream.peek_event() and not self._paused) or stream.error or stream.generated:
+            self._resume()
+
+    def _resume(self) -> None:
+        if self._changed is not None and not self._changed.done():
+            self._changed.set_result(None)
 
     def _announce(self) -> None:
         self._on_change(self)
         self.wake()
 
     async def events(self, max_lead: float | None = None) -> AsyncIterator[Event]:
-        """Raises the stream's error, if it fails.
+        async for batch in self.batches(max_lead):
+            for event in batch:
+                yield event
+
+    async def batches(self, max_lead: float | None = None) -> AsyncIterator[list[Event]]:
+        """The events that are due, a few at a time. Raises the stream's error, if it fails.
 
         With `max_lead`, audio runs at most that far ahead of real time until the stream is wholly generated.
         """
-        stream = self.stream
+        stream, loop = self.stream, asyncio.get_running_loop()
         playing_until: float | None = None  # when the audio so far ends, if played from its first frame on
         while True:
             if stream.error is not None:
                 raise stream.error
-            event, delay = stream.peek_event(), None
-            if event is None and stream.generated:
+            batch, delay = [], 0.0
+            while len(batch) < EVENTS_PER_TURN and (event := stream.peek_event()):
+                if max_lead is not None and isinstance(event, Audio) and not stream.generated:
+                    now = time.monotonic()
+                    if playing_until and (delay := playing_until + FRAME_SECONDS - max_lead - now) > 0:
+                        break
+                    playing_until = (playing_until or now) + FRAME_SECONDS
+                batch.append(stream.take_event())
+            if batch:
+                if stream.hold_is_stale:
+                    self._on_change(self)
+                yield batch
+                if len(batch) == EVENTS_PER_TURN:
+                    await asyncio.sleep(0)  # Sending a backlog never blocks, and must not hold up others.
+            elif delay > 0:
+                await self._pause(delay)
+            elif stream.generated:
                 return
-            if isinstance(event, Audio) and max_lead is not None and playing_until and not stream.generated:
-                delay = playing_until + FRAME_SECONDS - max_lead - time.monotonic()
-            if event is None or (delay is not None and delay > 0):
-                self._changed.clear()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(delay):
-                        await self._changed.wait()
-                continue
-            if isinstance(event, Audio):
-                playing_until = (playing_until or time.monotonic()) + FRAME_SECONDS
-            stream.take_event()
-            self._on_change(self)
-            yield event
-            await asyncio.sleep(0)  # Sending a backlog never blocks, and must not hold up other streams.
+            else:
+                self._changed = loop.create_future()
+                await self._changed
+
+    async def _pause(self, seconds: float) -> None:
+        """More frames do not cut it short, but the stream's end does."""
+        loop = asyncio.get_running_loop()
+        self._changed, self._paused = loop.create_future(), True
+        timer = loop.call_later(seconds + TIMER_RESOLUTION, self._resume)
+        try:
+            await self._changed
+        finally:
+            self._paused = False
+            timer.cancel()

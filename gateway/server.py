@@ -3,11 +3,9 @@
 import asyncio
 import errno
 import os
-import resource
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 
 import uvicorn
 
@@ -17,20 +15,25 @@ from ..voices.errors import SetupError
 from .app import create_app
 from .dispatcher import Dispatcher
 from .engine_process import start_engine
+from .runtime import raise_file_limit
 from .settings import Settings
 from .text.front_end import compile_languages
+from .transport import GatheringProtocol
 
 SHUTDOWN_SECONDS = 5
+BACKLOG = 2048
 SEND_BUFFER_BYTES = 2**16
 # A message up to this many times the limit is still read, so that its error can name its context.
 OVERSIZE_FACTOR = 4
+# uvloop takes one connection from each listener in a turn, and a busy server's turns are long.
+ACCEPTS_PER_TURN = 16
 
 
 def listen(host: str, port: int) -> socket.socket:
     """Before the model loads, so that a port in use is found at once."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address, family=family, backlog=2048)
+        listener = socket.create_server(address, family=family, backlog=BACKLOG)
         # Connections inherit this. With the default of megabytes, a client that reads at playback speed
         # would block each send for longer than the send timeout.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
@@ -47,9 +50,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def _prepare_for_many_sockets(listener: socket.socket, settings: Settings) -> None:
-    with suppress(ValueError, OSError):  # The usual soft limit is 1,024 files.
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    raise_file_limit()
     # Closing waits for unsent data, which a client that has vanished or stopped reading never takes.
     if sys.platform == "linux":
         milliseconds = int(
@@ -59,21 +60,26 @@ def _prepare_for_many_sockets(listener: socket.socket, settings: Settings) -> No
 
 
 async def serve(
-    listener: socket.socket, request: Load, settings: Settings, on_ready: Callable[[], None]
+    listener: socket.socket, request: Load, settings: Settings, on_ready: Callable[[int], None]
 ) -> None:
-    """Returns after SIGINT or SIGTERM. Raises if the engine cannot start, or stops."""
+    """Returns after SIGINT or SIGTERM. Raises if the engine cannot start, or stops.
+
+    `on_ready` is given the number of slots.
+    """
     _prepare_for_many_sockets(listener, settings)
     async with start_engine(request) as engine:
         compile_languages()
         dispatcher = Dispatcher(engine, settings)
+        dispatcher.conversions.grow_if_busy()
         config = uvicorn.Config(
             create_app(dispatcher),
             log_level="warning",  # The access log would show keys.
             lifespan="off",
-            ws="websockets-sansio",
+            ws=GatheringProtocol,
             ws_max_size=settings.max_message_bytes * OVERSIZE_FACTOR,
             ws_ping_timeout=None,  # A ping can wait behind minutes of unplayed audio.
             ws_per_message_deflate=False,  # Audio hardly compresses.
+            backlog=BACKLOG,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
         server = uvicorn.Server(config)
@@ -82,14 +88,14 @@ async def serve(
             try:
                 await dispatcher.load()
                 settle()
-                on_ready()
+                on_ready(dispatcher.slots)
                 await dispatcher.run()
             finally:
                 server.should_exit = True  # Seen at its next tick, by when failed streams have been told.
 
         running = asyncio.create_task(run_engine())
         try:
-            await server.serve([listener])
+            await server.serve([listener, *(listener.dup() for _ in range(ACCEPTS_PER_TURN - 1))])
             if running.done():
                 running.result()
         finally:

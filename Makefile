@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: serve test test-server test-client lint
+.PHONY: serve test test-server test-client lint gpu-check
 
 serve: .venv/installed-piper
 	@$(BIN)/voxtick serve $(ARGS)
@@ -19,6 +19,15 @@ lint: .venv/installed-dev client/.venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 	$(BIN)/pyright --project client
+
+# BASELINE is the path of moshi-server's tts.py. Once `make test` has installed .venv, this needs no network.
+gpu-check: export HF_HUB_OFFLINE = 1
+gpu-check: .venv/installed-dev
+	@$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "gpu-check needs a CUDA GPU")'
+	@$(if $(BASELINE),,echo "No baseline: add BASELINE=moshi/rust/moshi-server/tts.py to compare with it")
+	$(BIN)/pytest --numprocesses 4 -m "cuda and not real_weights"
+	$(BIN)/voxtick bench step --batch-sizes 1,64,256,1000 --frames 60 --markdown gpu-check.md --plot gpu-check.png \
+		$(if $(BASELINE),--baseline "$(BASELINE)" --baseline-up-to 64) $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "voxtick needs Python 3.11 or later: make PYTHON=python3.11")'

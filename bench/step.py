@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 from safetensors import SafetensorError
 
-from ..engine import init
 from ..engine.config import Config
 from ..voices.errors import SetupError, first_line
 from .workload import Workload
@@ -52,15 +51,22 @@ def measure(job: Job) -> dict[str, Any]:
     import torch
 
     from ..engine.dsm.device import choose_placement, fitting
+    from ..engine.dsm.model import DsmModel
+    from ..engine.service import Service
+    from ..engine.voice_setup import check_folders
+    from . import roofline
     from .baseline import start_baseline
 
     place = choose_placement(job.config)
     on_gpu = place.device.type == "cuda"
     with fitting(place, job.slots):
+        model = None
         if job.baseline:
             service = start_baseline(job.baseline, job.slots, job.config)
         else:
-            service = init(job.slots, job.config.model_dump())
+            check_folders(job.config)
+            model = DsmModel(job.slots, job.config.model_copy(update={"max_rows": job.slots}))
+            service = Service(model)
         workload = Workload(service, job.slots, job.words)
         timing = workload.measure(job.frames)
     peak = torch.cuda.max_memory_reserved(place.device) if on_gpu else _peak_resident_bytes()
@@ -69,13 +75,24 @@ def measure(job: Job) -> dict[str, Any]:
         with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA] if on_gpu else [kinds.CPU]) as profile:
             workload.run_frames(PROFILED_TICKS)
         profile.export_chrome_trace(str(job.trace))
-    return asdict(timing) | {
-        "peak_memory_mb": peak / 2**20,
-        "hardware": torch.cuda.get_device_name(place.device)
-        if on_gpu
-        else f"CPU, {torch.get_num_threads()} threads",
-        "dtype": str(place.dtype).removeprefix("torch."),
-    }
+    ours: dict[str, Any] = {}
+    if model:
+        with fitting(place, job.slots):
+            ours = asdict(roofline.achieved(model, job.slots)) | {
+                "limits": asdict(roofline.limits(model.place))
+            }
+        ours["path"] = f"{model.place.kernels.name} kernels" + " in graphs" * model.uses_graphs
+    return (
+        asdict(timing)
+        | ours
+        | {
+            "peak_memory_mb": peak / 2**20,
+            "hardware": torch.cuda.get_device_name(place.device)
+            if on_gpu
+            else f"CPU, {torch.get_num_threads()} threads",
+            "dtype": place.type_name,
+        }
+    )
 
 
 def _peak_resident_bytes() -> int:

@@ -2,6 +2,8 @@
 
 import json
 import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,9 +13,11 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Column, Table
 
+from ..bench import step_report
+from ..bench.plots import check_plot_file
 from ..bench.shapes import SHAPES
 from ..bench.step import Job, in_fresh_process, make_checkpoint, measure
-from ..engine.config import PIPER_MODEL, parse_config
+from ..engine.config import HUM_MODEL, PIPER_MODEL, Config, parse_config
 from ..voices.errors import SetupError, VoxtickError
 from .bench_load import load
 from .options import Codebooks, Device, Dtype, Eager, Voices, default_device, voice_folders
@@ -21,21 +25,13 @@ from .options import Codebooks, Device, Dtype, Eager, Voices, default_device, vo
 app = typer.Typer(help="Measure the engine.", no_args_is_help=True)
 app.command()(load)
 
-COLUMNS = {
-    "tick_p50_ms": "Tick p50 ms",
-    "tick_p99_ms": "Tick p99 ms",
-    "first_audio_ms": "First audio ms",
-    "audio_per_second": "Audio s per s",
-    "peak_memory_mb": "Peak MB",
-}
+Model = Annotated[str | None, typer.Option(help="A Hub id or a folder. Default: a synthetic checkpoint.")]
 Size = Annotated[str, typer.Option(help=f"Of the synthetic checkpoint: {', '.join(SHAPES)}.")]
 
 
 @app.command()
 def step(
-    model: Annotated[
-        str | None, typer.Option(help="A Hub id or a folder. Default: a synthetic checkpoint.")
-    ] = None,
+    model: Model = None,
     size: Size = "full",
     batch_sizes: Annotated[
         str | None, typer.Option(help="Such as 1,8,64. Default: 1,16,64,256 on a GPU, 1,4 on a CPU.")
@@ -45,10 +41,17 @@ def step(
     baseline: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="moshi-server's tts.py, to run as well.")
     ] = None,
+    baseline_up_to: Annotated[
+        int | None, typer.Option(help="The largest batch size for the baseline.")
+    ] = None,
     profile: Annotated[
         Path | None, typer.Option(help="Write a Chrome trace of the last batch size here.")
     ] = None,
     json_file: Annotated[Path | None, typer.Option("--json", help="Write the results here too.")] = None,
+    markdown: Annotated[Path | None, typer.Option(help="Write the table here, for a document.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the results in this .png, .svg or .pdf file.")
+    ] = None,
     voices: Voices = None,
     device: Device = None,
     dtype: Dtype = None,
@@ -58,29 +61,19 @@ def step(
     """Sweep batch sizes with every slot busy."""
     device = device or default_device()
     sizes = _parse_sizes(batch_sizes or ("1,16,64,256" if device.startswith("cuda") else "1,4"))
-    if model == PIPER_MODEL:
-        raise VoxtickError("bench step measures Kyutai's model; Piper's ticks only hand out frames")
-    for file in filter(None, (profile, json_file)):
+    for file in filter(None, (profile, json_file, markdown, plot)):
         if file.is_dir() or not file.parent.is_dir():
             raise VoxtickError(f"cannot write {file}: name a file in a folder that exists")
+    if plot:
+        check_plot_file(plot)
 
-    with tempfile.TemporaryDirectory(prefix="voxtick-") as scratch:
-        config = parse_config(
-            {
-                "hf_repo": model or scratch,
-                "voice_folder": voice_folders(voices),
-                "device": device,
-                "dtype": dtype,
-                "eager": eager,
-                "n_q": n_q,
-            }
-        )
-        if model is None:
-            checkpoint(Path(scratch), size)
+    settings = {"voice_folder": voice_folders(voices), "dtype": dtype, "eager": eager, "n_q": n_q}
+    with _subject(model, size, device, **settings) as (subject, config):
         jobs = []
         for slots in sizes:
             jobs.append(Job(config, slots, frames, words, trace=profile if slots == sizes[-1] else None))
-            jobs += [Job(config, slots, frames, words, baseline)] if baseline else []
+            if baseline and slots <= (baseline_up_to or slots):
+                jobs.append(Job(config, slots, frames, words, baseline))
         results: list[dict[str, Any]] = []
         for job in track(jobs, "Measuring", console=Console(stderr=True), transient=True):
             row = {"slots": job.slots, "engine": "moshi-server" if job.baseline else "voxtick"}
@@ -90,11 +83,65 @@ def step(
                 if not results:
                     raise
                 results.append(row | {"error": str(error)})  # The sizes that did fit are still of use.
+            # After each, so that a sweep that is cut short loses nothing.
+            if json_file:
+                json_file.write_text(json.dumps({"model": subject, "n_q": n_q, "results": results}, indent=1))
+            if markdown:
+                markdown.write_text(step_report.markdown(subject, results))
 
-    subject = model or f"synthetic {size} checkpoint (random weights)"
-    _print_table(subject, results)
-    if json_file:
-        json_file.write_text(json.dumps({"model": subject, "n_q": n_q, "results": results}, indent=1))
+    headings = ["Slots", "Engine", *step_report.COLUMNS.values()]
+    _print_table(step_report.title(subject, results), headings, map(step_report.cells, results))
+    typer.echo("\n".join(step_report.notes(results)))
+    if plot:
+        step_report.draw(plot, subject, results)
+
+
+@app.command()
+def accuracy(
+    model: Model = None,
+    size: Size = "full",
+    frames: Annotated[int, typer.Option(min=1, help="To generate in each of three streams.")] = 25,
+    device: Device = None,
+) -> None:
+    """Measure how far the cheaper types are from float32, when forced along its tokens."""
+    from ..bench.accuracy import divergence
+
+    device = device or default_device()
+    with _subject(model, size, device) as (subject, config):
+        results = divergence(config, ["bfloat16", "int8" if device == "cpu" else "float16"], frames)
+    rows = [
+        [each.dtype, f"{each.logit_error:.2%}", f"{each.kl_divergence:.1e}", f"{each.same_best:.1%}"]
+        for each in results
+    ]
+    _print_table(f"{subject}, {device}", ["Type", "Logit error", "KL, nats", "Same best token"], rows)
+
+
+@app.command()
+def operations(model: Model = None, size: Size = "small") -> None:
+    """Count the tensor operations in a tick of the GPU's path. It needs no GPU."""
+    with _subject(model, size, "cpu", eager=True) as (subject, config):
+        try:
+            from ..bench.operations import count_operations
+        except ImportError as error:
+            raise SetupError(f"this needs Triton, and cannot import {error.name}") from None
+        from ..engine.dsm.model import DsmModel
+
+        counts = count_operations(DsmModel(1, config))
+    typer.echo(
+        f"{subject}: {counts.operations:,} operations, {counts.launches:,} without views and allocations"
+    )
+
+
+@contextmanager
+def _subject(model: str | None, size: str, device: str, **settings: Any) -> Iterator[tuple[str, Config]]:
+    """What to call the model under test, and its config."""
+    if model in (PIPER_MODEL, HUM_MODEL):
+        raise VoxtickError(f"this measures Kyutai's model: for {model}, use voxtick bench load")
+    with tempfile.TemporaryDirectory(prefix="voxtick-") as scratch:
+        config = parse_config({"hf_repo": model or scratch, "device": device, **settings})
+        if model is None:
+            checkpoint(Path(scratch), size)
+        yield model or f"synthetic {size} checkpoint (random weights)", config
 
 
 @app.command()
@@ -117,19 +164,14 @@ def _parse_sizes(text: str) -> list[int]:
     return [int(size) for size in sizes]
 
 
-def _print_table(subject: str, results: list[dict[str, Any]]) -> None:
-    table = Table("Slots", Column("Engine", no_wrap=True), box=box.SIMPLE_HEAD)
-    for heading in COLUMNS.values():
-        table.add_column(heading, justify="right")
-    for row in results:
-        figures = (
-            []
-            if "error" in row
-            else [f"{row[key]:.{2 if row[key] < 10 else 1 if row[key] < 100 else 0}f}" for key in COLUMNS]
-        )
-        table.add_row(str(row["slots"]), row["engine"], *figures)
-    console = Console(markup=False, highlight=False)
-    console.print(f"{subject}, {results[0]['dtype']}, {results[0]['hardware']}", table)
-    for row in results:
-        if "error" in row:
-            console.print(f"{row['engine']} at {row['slots']} slots: {row['error']}")
+def _print_table(title: str, headings: list[str], rows: Iterable[list[str]]) -> None:
+    table = Table(
+        *(Column(heading, justify="right") for heading in headings),
+        box=box.SIMPLE_HEAD,
+        collapse_padding=True,
+    )
+    for row in rows:
+        table.add_row(*row)
+    for column in table.columns:  # Headings may wrap, and figures may not be cut.
+        column.min_width = max(len(str(cell)) for cell in column.cells)
+    Console(markup=False, highlight=False).print(title, table)

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +14,7 @@ from .config import Config
 from .slots import (
     FRAME_SAMPLES,
     FRAME_SECONDS,
+    MAX_SLOTS,
     SAMPLE_RATE,
     Entry,
     Flag,
@@ -20,13 +22,13 @@ from .slots import (
     Pause,
     Phase,
     Sampling,
+    SlotModel,
     Tick,
     Voices,
     WordTime,
 )
 
 FRAMES_PER_WORD = 4
-AUTO_SLOTS = 4096
 # With no wait the worker would spin on ticks of one row, which no real model makes.
 TICK_SECONDS = 0.005
 SILENT = FRAMES_PER_WORD  # the frame after a word's
@@ -53,11 +55,11 @@ class _Slot:
     text_ended: bool = False
 
 
-class HumModel:
+class HumModel(SlotModel):
     def __init__(self, slots: int | None, config: Config) -> None:
         if config.device != "cpu" or config.dtype is not None or config.n_q is not None:
             raise SetupError("hum computes nothing: leave out --device, --dtype and --n-q")
-        self.slots = slots or AUTO_SLOTS
+        self.slots = self.max_rows = slots or MAX_SLOTS
         self.info = ModelInfo("cpu", VoiceFormat("none"), self.slots)
         self._frames = _frames()
         self._open: dict[int, _Slot] = {}
@@ -83,7 +85,7 @@ class HumModel:
         state = self._open[slot]
         return Phase.SPEAKING if state.frames_left or state.entries or state.text_ended else Phase.NEEDS_WORDS
 
-    def tick(self, slots: list[int]) -> Tick:
+    def tick(self, slots: list[int]) -> Callable[[], Tick]:
         time.sleep(max(0, self._next_tick - time.monotonic()))
         self._next_tick = time.monotonic() + TICK_SECONDS
         tick, rows = Tick(voiced=list(slots)), []
@@ -103,4 +105,4 @@ class HumModel:
             state.frames_sent += 1
             tick.flags[slot] = flags
         tick.pcm = self._frames[rows]
-        return tick
+        return lambda: tick

@@ -52,12 +52,15 @@ def test_the_flags_are_pinned():
         "--model --voices --device"
     )
     assert flags("bench", "step") == (
-        "--model --size --batch-sizes --frames --words --baseline --profile --json "
+        "--model --size --batch-sizes --frames --words --baseline --baseline-up-to --profile --json "
+        "--markdown --plot "
         "--voices --device --dtype --n-q --eager"
     )
     assert flags("voices", "list") == "--url --api-key --model --voices --voice-encoder"
     assert flags("voices", "add") == "file --name --url --admin-key --model --voices --voice-encoder"
     assert flags("voices", "check") == "paths --model --voices --voice-encoder"
+    assert flags("bench", "accuracy") == "--model --size --frames --device"
+    assert flags("bench", "operations") == "--model --size"
     assert flags("bench", "checkpoint") == "folder --size"
 
 
@@ -141,6 +144,7 @@ def test_a_missing_extra(tmp_path):
 
 def test_bench_step_sweeps_a_synthetic_checkpoint_offline_and_writes_a_trace(tmp_path):
     outputs = ["--json", tmp_path / "results.json", "--profile", tmp_path / "trace.json"]
+    outputs += ["--markdown", tmp_path / "table.md", "--plot", tmp_path / "plot.svg"]
     sweep = ["--size", "tiny", "--batch-sizes", "1,3", "--frames", 5, "--words", 2, "--n-q", 2]
     done = run("bench", "step", "--device", "cpu", *sweep, *outputs, env={"HF_HUB_OFFLINE": "1"})
     assert "random weights" in done.stdout, done.stderr
@@ -149,8 +153,14 @@ def test_bench_step_sweeps_a_synthetic_checkpoint_offline_and_writes_a_trace(tmp
     for row in results:
         assert 0 < row["tick_p50_ms"] <= row["tick_p99_ms"]
         assert min(row["first_audio_ms"], row["audio_per_second"], row["peak_memory_mb"]) > 0
+        assert min(row["gb_per_second"], row["gflop_per_second"], *row["limits"].values()) > 0
+    # Three rows take three times the products from the same weights.
+    one, three = (row["gflop_per_second"] / row["gb_per_second"] for row in results)
+    assert three == pytest.approx(3 * one)
+    assert "C++ kernels" in (table := (tmp_path / "table.md").read_text()) and "| 3 | voxtick |" in table
+    assert "machine's limit" in (tmp_path / "plot.svg").read_text()
     assert any(
-        event["name"] == "aten::topk"
+        event["name"] == "aten::embedding"
         for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     )
 

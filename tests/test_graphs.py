@@ -25,7 +25,6 @@ from voxtick.engine.service import Service
 from voxtick.engine.slots import Sampling
 from voxtick.voices.embedding import check_embedding
 
-
 WITHOUT_GPU = pytest.mark.skipif(torch.cuda.is_available(), reason="Triton interprets only without a GPU")
 SHORT_DELAY = {"audio_delay": 0.16, "second_stream_ahead": 2}
 

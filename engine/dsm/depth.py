@@ -28,7 +28,7 @@ class DepthModel:
     def __call__(
         self, hidden: Tensor, text: Tensor, codebooks: int, choose: Choose
     ) -> tuple[Tensor, list[Tensor]]:
-        """hidden [B, lanes, dim], text [B, 2] -> the first `codebooks` tokens [B, codebooks], and their logits"""
+        """hidden [B, lanes, dim], text [B, 2] -> tokens [B, codebooks], and the logits of each"""
         rows, lanes, _ = hidden.shape
         previous = self._embed_text(text)
         dim, heads = previous.shape[1], self._attention_heads

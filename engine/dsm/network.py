@@ -49,10 +49,10 @@ class Network:
         config: Config,
         channels: int,
         codebooks: int,
-        slots: int | None,
+        slots: int | None,  # `None` for as many as fit
         place: Placement,
     ) -> None:
-        """`channels` is an embedding's, or 0 for a model that takes prefixes. Without `slots`, as many as fit."""
+        """`channels` is an embedding's, or 0 for a model that takes prefixes."""
         lm, device = checkpoint.lm, place.device
         self._default_guidance = config.cfg_coef
         self._guidance = Guidance(lm, config.cfg_coef)

@@ -40,7 +40,7 @@ class Linear(Protocol):
     products: int  # per row
 
     def __call__(self, x: Tensor, add_to: Tensor | None = None) -> Tensor:
-        """x [rows, inputs] or [sequences, rows, inputs] -> [all rows, outputs], summed into `add_to` if given."""
+        """x [rows, inputs] or [sequences, rows, inputs] -> [rows, outputs], added to `add_to` if given."""
         ...
 
 
@@ -99,5 +99,5 @@ def _is_worth_prepacking(matrix: Tensor) -> bool:
         and matrix.ndim == 2
         and matrix.numel() >= PREPACK_FROM
         and torch.backends.mkldnn.is_available()
-        and torch.backends.mkldnn.enabled
+        and bool(torch.backends.mkldnn.enabled)
     )

@@ -39,8 +39,8 @@ class Voices:
 
 
 def voice_term(products: Tensor, heads: int, voices: Voices) -> Tensor:
-    """products [B, H * entries]. A head's entries are its query as a voice frame sees it (`width`), its scores
-    for the shared keys (POSITIONS), and padding.
+    """products [B, H * entries]. A head's entries are its query as a voice frame sees it (`width`), its
+    scores for the shared keys (POSITIONS), and padding.
 
     The result is laid out alike: the weighted sum of the voice's frames, the weights, and zeros.
     """

@@ -3,7 +3,8 @@
 
 // One head's attention to `count` steps. `key_of(step)` is a key, and its value lies `to_value` further on.
 template <class KeyOf>
-INLINE void attend(const float* query, KeyOf key_of, int64_t count, int64_t size, int64_t to_value, float* out) {
+INLINE void attend(const float* query, KeyOf key_of, int64_t count, int64_t size, int64_t to_value,
+                   float* out) {
     float *weights = scratch<float>(count + WIDTH), scale = 1 / std::sqrt(float(size));
     for (int64_t step = 0; step < count; step++) weights[step] = scale * dot(query, key_of(step), size);
     softmax(weights, count);
@@ -12,7 +13,8 @@ INLINE void attend(const float* query, KeyOf key_of, int64_t count, int64_t size
     for (; at + VECTORS * WIDTH <= size; at += VECTORS * WIDTH) {
         Floats sums[VECTORS] = {};
         for (int64_t step = 0; step < count; step++)
-            UNROLLED for (int i = 0; i < VECTORS; i++) sums[i] += weights[step] * load(key_of(step) + to_value + at + i * WIDTH);
+            UNROLLED for (int i = 0; i < VECTORS; i++) sums[i] +=
+                weights[step] * load(key_of(step) + to_value + at + i * WIDTH);
         std::memcpy(out + at, sums, sizeof sums);
     }
     std::fill(out + at, out + size, 0.f);
@@ -81,30 +83,31 @@ struct Heads {
 static void score(const Heads& heads, const float* voice, int64_t length, int64_t width, float* scores) {
     for (int64_t first = 0; first < length; first += FRAMES) {
         const float* frames[FRAMES];
-        for (int frame = 0; frame < FRAMES; frame++) frames[frame] = voice + std::min(first + frame, length - 1) * width;
+        for (int frame = 0; frame < FRAMES; frame++)
+            frames[frame] = voice + std::min(first + frame, length - 1) * width;
         Floats sums[FRAMES][HEADS] = {};
-        for (int64_t i = 0; i < width; i += WIDTH)
-            UNROLLED for (int head = 0; head < HEADS; head++) {
+        for (int64_t i = 0; i < width; i += WIDTH) UNROLLED for (int head = 0; head < HEADS; head++) {
                 Floats query = load(heads.queries[head] + i);
-                UNROLLED for (int frame = 0; frame < FRAMES; frame++) sums[frame][head] += query * load(frames[frame] + i);
+                UNROLLED for (int frame = 0; frame < FRAMES; frame++) sums[frame][head] +=
+                    query * load(frames[frame] + i);
             }
         UNROLLED for (int frame = 0; frame < FRAMES; frame++)
-            UNROLLED for (int head = 0; head < HEADS; head++)
-                scores[(first + frame) * HEADS + head] = total(sums[frame][head]);
+            UNROLLED for (int head = 0; head < HEADS; head++) scores[(first + frame) * HEADS + head] =
+                total(sums[frame][head]);
     }
 }
 
 template <int VECTORS>
-INLINE void pool(const Heads& heads, const float* voice, int64_t length, int64_t width, const float* weights, int64_t at) {
+INLINE void pool(const Heads& heads, const float* voice, int64_t length, int64_t width, const float* weights,
+                 int64_t at) {
     Floats sums[HEADS][VECTORS];
-    UNROLLED for (int head = 0; head < HEADS; head++)
-        UNROLLED for (int i = 0; i < VECTORS; i++) sums[head][i] = load(heads.pooled[head] + at + i * WIDTH);
+    UNROLLED for (int head = 0; head < HEADS; head++) UNROLLED for (int i = 0; i < VECTORS; i++)
+        sums[head][i] = load(heads.pooled[head] + at + i * WIDTH);
     for (int64_t frame = 0; frame < length; frame++)
-        UNROLLED for (int head = 0; head < HEADS; head++)
-            UNROLLED for (int i = 0; i < VECTORS; i++)
-                sums[head][i] += weights[frame * HEADS + head] * load(voice + frame * width + at + i * WIDTH);
-    UNROLLED for (int head = 0; head < HEADS; head++)
-        UNROLLED for (int i = 0; i < VECTORS; i++) store(heads.pooled[head] + at + i * WIDTH, sums[head][i]);
+        UNROLLED for (int head = 0; head < HEADS; head++) UNROLLED for (int i = 0; i < VECTORS; i++)
+            sums[head][i] += weights[frame * HEADS + head] * load(voice + frame * width + at + i * WIDTH);
+    UNROLLED for (int head = 0; head < HEADS; head++) UNROLLED for (int i = 0; i < VECTORS; i++)
+        store(heads.pooled[head] + at + i * WIDTH, sums[head][i]);
 }
 
 // `width` is a multiple of WIDTH. Row 0 of the bank is no voice.
@@ -115,10 +118,12 @@ extern "C" void voice_term(const float* products, const float* bank, const int64
     for (int64_t row = 0; row < rows; row++)
         for (int64_t first = 0; first < head_count; first += HEADS) {
             int64_t room = entries + WIDTH;
-            float *memory = scratch<float>(HEADS * (room + length + FRAMES)), *by_frame = memory + HEADS * room;
+            float *memory = scratch<float>(HEADS * (room + length + FRAMES)),
+                  *by_frame = memory + HEADS * room;
             Heads heads;
             for (int head = 0; head < HEADS; head++) {
-                heads.queries[head] = products + (row * head_count + std::min(first + head, head_count - 1)) * entries;
+                heads.queries[head] =
+                    products + (row * head_count + std::min(first + head, head_count - 1)) * entries;
                 heads.pooled[head] = memory + head * room;
                 heads.weights[head] = heads.pooled[head] + width;
                 std::fill_n(heads.pooled[head], width, 0.f);
@@ -128,7 +133,8 @@ extern "C" void voice_term(const float* products, const float* bank, const int64
             const int64_t* own = voices + 2 * row;
             bool alone = own[0] == own[1];
             for (int place = 0; place < 2 && own[place]; place++) {
-                if (!(alone && place)) score(heads, bank + own[place] * length * width, length, width, by_frame);
+                if (!(alone && place))
+                    score(heads, bank + own[place] * length * width, length, width, by_frame);
                 for (int head = 0; head < HEADS; head++)
                     for (int64_t frame = 0; frame < length; frame++)
                         heads.weights[head][place * length + frame] += by_frame[frame * HEADS + head];
@@ -145,7 +151,8 @@ extern "C" void voice_term(const float* products, const float* bank, const int64
                     }
                 const float* voice = bank + own[place] * length * width;
                 int64_t at = 0;
-                for (; at + SPAN * WIDTH <= width; at += SPAN * WIDTH) pool<SPAN>(heads, voice, length, width, by_frame, at);
+                for (; at + SPAN * WIDTH <= width; at += SPAN * WIDTH)
+                    pool<SPAN>(heads, voice, length, width, by_frame, at);
                 for (; at < width; at += WIDTH) pool<1>(heads, voice, length, width, by_frame, at);
             }
             for (int64_t head = first; head < std::min(first + HEADS, head_count); head++)

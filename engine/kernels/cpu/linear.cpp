@@ -9,14 +9,14 @@
 #endif
 
 struct Matrix {
-    const char* panels;         // [groups, panels, inputs], each element a format's PANEL weights
-    const float* scales;        // [groups, panels, PANEL], for int8
-    const float* bias;          // the same shape, or null
-    const float* norm_weight;   // [inputs], or null
-    const float* norm_bias;     // [inputs] for a layer norm, or null for an RMS norm
+    const char* panels;        // [groups, panels, inputs], each element a format's PANEL weights
+    const float* scales;       // [groups, panels, PANEL], for int8
+    const float* bias;         // the same shape, or null
+    const float* norm_weight;  // [inputs], or null
+    const float* norm_bias;    // [inputs] for a layer norm, or null for an RMS norm
     float eps;
     int32_t weight_bytes, groups, inputs, outputs;  // `inputs` and `outputs` are each group's
-    int32_t gated;  // A panel holds WIDTH gates, then their values.
+    int32_t gated;                                  // A panel holds WIDTH gates, then their values.
 };
 
 constexpr int PANEL = 2 * WIDTH;  // columns
@@ -74,7 +74,8 @@ struct Int8 {
 };
 
 // Otherwise the compiler reorders a strip's integer sums, and runs out of registers.
-template <class Sums> INLINE void keep_in_registers(Sums& low, Sums& high) {
+template <class Sums>
+INLINE void keep_in_registers(Sums& low, Sums& high) {
 #if defined(__AVX2__)
     asm("" : "+v"(low), "+v"(high));
 #endif
@@ -86,14 +87,17 @@ struct Tile {
 };
 
 template <class Format, int ROWS>
-static __attribute__((noinline)) void multiply(Tile tile, const typename Format::Input* x, Floats (*sums)[2]) {
+static __attribute__((noinline)) void multiply(Tile tile, const typename Format::Input* x,
+                                               Floats (*sums)[2]) {
     typename Format::Sums partial[ROWS][2] = {};
     constexpr int BYTES = Format::BYTES * PANEL;  // per input
     for (auto* end = x + tile.count; x < end; x += STRIP) {
         // Spread over all tiles of a chunk, so that memory is busy while they compute.
-        UNROLLED for (int line = 0; line < STRIP * BYTES; line += 64) __builtin_prefetch(tile.upcoming + line);
+        UNROLLED for (int line = 0; line < STRIP * BYTES; line += 64)
+            __builtin_prefetch(tile.upcoming + line);
         UNROLLED for (int i = 0; i < STRIP; i += Format::STEP) {
-            auto low = Format::weights(tile.weights + i * BYTES, 0), high = Format::weights(tile.weights + i * BYTES, 1);
+            auto low = Format::weights(tile.weights + i * BYTES, 0),
+                 high = Format::weights(tile.weights + i * BYTES, 1);
             UNROLLED for (int row = 0; row < ROWS; row++) {
                 partial[row][0] += Format::times(low, x + row * tile.stride + i);
                 partial[row][1] += Format::times(high, x + row * tile.stride + i);
@@ -103,9 +107,8 @@ static __attribute__((noinline)) void multiply(Tile tile, const typename Format:
         tile.weights += STRIP * BYTES;
         tile.upcoming += tile.upcoming_step;
     }
-    UNROLLED for (int row = 0; row < ROWS; row++)
-        UNROLLED for (int half = 0; half < 2; half++)
-            sums[row][half] += __builtin_convertvector(partial[row][half], Floats);
+    UNROLLED for (int row = 0; row < ROWS; row++) UNROLLED for (int half = 0; half < 2; half++)
+        sums[row][half] += __builtin_convertvector(partial[row][half], Floats);
 }
 
 template <class Format>
@@ -185,7 +188,8 @@ struct Rows {
     }
 };
 
-template <class Format> static void apply(const Matrix& matrix, Rows x, float* out, bool add) {
+template <class Format>
+static void apply(const Matrix& matrix, Rows x, float* out, bool add) {
     int64_t columns = matrix.gated ? WIDTH : PANEL, panels = (matrix.outputs + columns - 1) / columns;
     int64_t inputs = (matrix.inputs + STRIP - 1) / STRIP * STRIP;
     int64_t stride = inputs + 32;  // not a power of two, which would crowd the rows into a few cache sets
@@ -203,7 +207,8 @@ template <class Format> static void apply(const Matrix& matrix, Rows x, float* o
             int rows = std::min<int64_t>(BLOCK_ROWS, x.count - first);
             if (task == begin || panel == 0)
                 for (int row = 0; row < rows; row++) {
-                    row_scales[row] = prepare(matrix, x[first + row] + group * matrix.inputs, block + row * stride);
+                    row_scales[row] =
+                        prepare(matrix, x[first + row] + group * matrix.inputs, block + row * stride);
                     std::fill_n(block + row * stride + matrix.inputs, STRIP, 0);
                 }
 
@@ -219,7 +224,8 @@ template <class Format> static void apply(const Matrix& matrix, Rows x, float* o
                     if (matrix.scales) halves[half] *= load(matrix.scales + at) * row_scales[row];
                     if (matrix.bias) halves[half] += load(matrix.bias + at);
                 }
-                float* target = out + ((first + row) * matrix.groups + group) * matrix.outputs + panel * columns;
+                float* target =
+                    out + ((first + row) * matrix.groups + group) * matrix.outputs + panel * columns;
                 if (matrix.gated) {
                     write(halves[0] / (1 + exp(-halves[0])) * halves[1], target, room, add);
                 } else {
@@ -235,6 +241,8 @@ extern "C" int vector_width() { return WIDTH; }
 
 extern "C" void linear(const Matrix* matrix, const float* x, int64_t sequences, int64_t per_sequence,
                        int64_t sequence_stride, int64_t stride, float* out, int64_t add) {
-    auto run = matrix->weight_bytes == 4 ? apply<Float32> : matrix->weight_bytes == 2 ? apply<Halved> : apply<Int8>;
+    auto run = matrix->weight_bytes == 4   ? apply<Float32>
+               : matrix->weight_bytes == 2 ? apply<Halved>
+                                           : apply<Int8>;
     run(*matrix, {x, sequences * per_sequence, per_sequence, sequence_stride, stride}, out, add);
 }

@@ -17,7 +17,8 @@ INLINE int32_t rank_of(float value) {
 }
 
 // The highest cut at which the tokens from there up weigh `enough`, found bit by bit instead of by sorting.
-template <class WeightOf> INLINE int32_t cut_for(const int32_t* ranks, int64_t count, WeightOf weight_of, float enough) {
+template <class WeightOf>
+INLINE int32_t cut_for(const int32_t* ranks, int64_t count, WeightOf weight_of, float enough) {
     int64_t cut = INT32_MIN;
     for (int64_t bit = int64_t(1) << 31; bit; bit >>= 1) {
         int32_t trial = cut + bit;
@@ -44,12 +45,14 @@ extern "C" void sample(const float* all_logits, const Settings* all_settings, co
         int32_t *ranks = scratch<int32_t>(2 * count), *tokens = ranks + count;
         std::copy_n(given, count, logits);
         if (lanes == 2)
-            for (int64_t i = 0; i < count; i++) logits[i] += (given[i] - given[count + i]) * (settings.guidance - 1);
+            for (int64_t i = 0; i < count; i++)
+                logits[i] += (given[i] - given[count + i]) * (settings.guidance - 1);
         if (settings.penalty != 1) {
             std::copy_n(logits, count, spare);
             for (const int64_t* token = recent + row * window; token < recent + (row + 1) * window; token++)
                 if (*token >= 0)
-                    logits[*token] = spare[*token] > 0 ? spare[*token] / settings.penalty : spare[*token] * settings.penalty;
+                    logits[*token] = spare[*token] > 0 ? spare[*token] / settings.penalty
+                                                       : spare[*token] * settings.penalty;
         }
 
         for (int64_t i = 0; i < count; i++) ranks[i] = rank_of(logits[i]);
@@ -74,7 +77,8 @@ extern "C" void sample(const float* all_logits, const Settings* all_settings, co
         float best = -INFINITY;
         out[row] = 0;  // if no logit is a number
         for (int64_t i = 0; i < kept; i++) {
-            float uniform = (int32_t(scramble(key ^ scramble(tokens[i]))) >> 9) * 0x1p-23f + (0.5f + 0x1p-24f);
+            float uniform =
+                (int32_t(scramble(key ^ scramble(tokens[i]))) >> 9) * 0x1p-23f + (0.5f + 0x1p-24f);
             // The noise is below -log(1 - uniform), which its exponent bounds. That rules most tokens out.
             float rest = 1 - uniform, most_noise = (127 - (load<int32_t>(&rest) >> 23)) * 0.7f;
             if (ranks[i] < cut || logits[i] + settings.temperature * most_noise < best) continue;

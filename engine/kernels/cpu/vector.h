@@ -21,13 +21,15 @@ typedef int32_t Ints __attribute__((vector_size(4 * WIDTH)));
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
-template <class Vector = Floats> INLINE Vector load(const void* source) {
+template <class Vector = Floats>
+INLINE Vector load(const void* source) {
     Vector vector;
     std::memcpy(&vector, source, sizeof vector);
     return vector;
 }
 
-template <class Vector> INLINE void store(void* target, Vector vector) {
+template <class Vector>
+INLINE void store(void* target, Vector vector) {
     std::memcpy(target, &vector, sizeof vector);
 }
 
@@ -83,7 +85,8 @@ INLINE void softmax(float* scores, int64_t count) {
 }
 
 // Memory of the calling thread, valid until its next call with the same type.
-template <class Value> static Value* scratch(size_t count) {
+template <class Value>
+static Value* scratch(size_t count) {
     thread_local std::vector<Value> memory;
     if (memory.size() < count) memory.resize(count);
     return memory.data();

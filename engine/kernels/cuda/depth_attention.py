@@ -5,19 +5,21 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from . import jit
 
-@triton.jit(do_not_specialize=["step"])
+
+@jit(do_not_specialize=["step"])
 def kernel(
-    qkv,
-    cache,
-    out,
-    step,
+    qkv: tl.tensor,
+    cache: tl.tensor,
+    out: tl.tensor,
+    step: tl.tensor,
     STEPS: tl.constexpr,
     HEADS: tl.constexpr,
     SIZE: tl.constexpr,
     LANES: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     row, head = tl.program_id(0), tl.program_id(1)
     DIM: tl.constexpr = HEADS * SIZE
     lanes, past = tl.arange(0, LANES), tl.arange(0, BLOCK)

@@ -5,11 +5,13 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from . import jit
+
 COLUMNS_PER_BLOCK = 1024
 
 
-@triton.jit
-def kernel(x, out, COUNT: tl.constexpr, BLOCK: tl.constexpr):
+@jit
+def kernel(x: tl.tensor, out: tl.tensor, COUNT: tl.constexpr, BLOCK: tl.constexpr) -> None:
     row, columns = tl.program_id(0), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     inside = columns < COUNT
     gates = tl.load(x + row * 2 * COUNT + columns, inside, 0.0).to(tl.float32)

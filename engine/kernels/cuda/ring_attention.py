@@ -6,12 +6,13 @@ import triton.language as tl
 from torch import Tensor
 
 from ..ring_attention import PAGE_STEPS
+from . import jit
 
 KEYS_PER_BLOCK = 64
 
 
-@triton.jit
-def _rotated(vector, turns, lanes, inside):
+@jit
+def _rotated(vector: tl.tensor, turns: tl.tensor, lanes: tl.tensor, inside: tl.tensor) -> tl.tensor:
     own = tl.load(vector + lanes, inside, 0.0).to(tl.float32)
     partner = tl.load(vector + (lanes ^ 1), inside, 0.0).to(tl.float32)
     cosine = tl.load(turns + (lanes & -2), inside, 0.0)
@@ -19,14 +20,14 @@ def _rotated(vector, turns, lanes, inside):
     return own * cosine + partner * tl.where((lanes & 1) == 1, sine, -sine)
 
 
-@triton.jit
+@jit
 def kernel(
-    qkv,
-    pool,
-    table,
-    positions,
-    turns,
-    out,
+    qkv: tl.tensor,
+    pool: tl.tensor,
+    table: tl.tensor,
+    positions: tl.tensor,
+    turns: tl.tensor,
+    out: tl.tensor,
     STEPS: tl.constexpr,
     HEADS: tl.constexpr,
     SIZE: tl.constexpr,
@@ -35,7 +36,7 @@ def kernel(
     PAGE: tl.constexpr,
     LANES: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     index, head = tl.program_id(0), tl.program_id(1)
     row, step = index // STEPS, index % STEPS
     DIM: tl.constexpr = HEADS * SIZE
@@ -48,8 +49,8 @@ def kernel(
 
     own = qkv + index * 3 * DIM
     query = _rotated(own, turns + index * SIZE, lanes, inside) * SIZE**-0.5
-    key = _rotated(own + DIM, turns + index * SIZE, lanes, inside).to(pool.dtype.element_ty)
     value = tl.load(own + 2 * DIM + lanes, inside, 0.0)
+    key = _rotated(own + DIM, turns + index * SIZE, lanes, inside).to(value.dtype)
     cell = (start + step) % CONTEXT
     target = pool + (tl.load(table + cell // PAGE) * PAGE + cell % PAGE) * 2 * DIM + lanes
     tl.store(target, key, inside)

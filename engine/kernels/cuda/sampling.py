@@ -5,16 +5,18 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from . import jit
 
-@triton.jit
-def _scramble(x):
+
+@jit
+def _scramble(x: tl.tensor) -> tl.tensor:
     x = (x ^ (x >> 16)) * 0x7FEB352D
     return (x ^ (x >> 15)) * 0x846CA68B
 
 
-@triton.jit
-def _cut_for(ranks, weights, enough):
-    """The highest cut at which the tokens from there up weigh `enough`, found bit by bit instead of by sorting."""
+@jit
+def _cut_for(ranks: tl.tensor, weights: tl.tensor, enough: tl.tensor) -> tl.tensor:
+    """The highest cut at which the tokens from there up weigh `enough`, found bit by bit, with no sort."""
     cut = tl.zeros((), tl.uint32)
     bit = tl.full((), 1 << 31, tl.uint32)
     while bit != 0:
@@ -24,20 +26,20 @@ def _cut_for(ranks, weights, enough):
     return cut
 
 
-@triton.jit(do_not_specialize=["index", "stream"])
+@jit(do_not_specialize=["index", "stream"])
 def kernel(
-    given,
-    settings,
-    keys,
-    recent,
-    out,
-    index,
-    stream,
+    given: tl.tensor,
+    settings: tl.tensor,
+    keys: tl.tensor,
+    recent: tl.tensor,
+    out: tl.tensor,
+    index: tl.tensor,
+    stream: tl.tensor,
     LANES: tl.constexpr,
     COUNT: tl.constexpr,
     WINDOW: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     row, tokens = tl.program_id(0), tl.arange(0, BLOCK)
     inside = tokens < COUNT
     settings += row * 5
@@ -51,7 +53,7 @@ def kernel(
         logits += (logits - unconditioned) * (tl.load(settings + 4) - 1)
     if penalty != 1:
         seen = tokens < 0
-        for age in tl.static_range(WINDOW):
+        for age in range(WINDOW):
             seen |= tokens == tl.load(recent + (index * tl.num_programs(0) + row) * WINDOW + age)
         logits = tl.where(seen, tl.where(logits > 0, logits / penalty, logits * penalty), logits)
     logits = tl.where(inside, logits, -float("inf"))

@@ -6,28 +6,31 @@ import triton.language as tl
 from torch import Tensor
 
 from ..voice_term import POSITIONS
+from . import jit
 
 CHANNELS_PER_BLOCK = 64
 SMALLEST_PRODUCT = 16  # rows that `tl.dot` takes
 
 
-@triton.jit
-def _frames(voice, channels, LENGTH: tl.constexpr, WIDTH: tl.constexpr, FRAMES: tl.constexpr):
+@jit
+def _frames(
+    voice: tl.tensor, channels: tl.tensor, LENGTH: tl.constexpr, WIDTH: tl.constexpr, FRAMES: tl.constexpr
+) -> tl.tensor:
     frames = tl.arange(0, FRAMES)[:, None]
     return tl.load(voice + frames * WIDTH + channels, (frames < LENGTH) & (channels < WIDTH), 0.0)
 
 
-@triton.jit
+@jit
 def _scores(
-    products,
-    is_head,
-    voice,
+    products: tl.tensor,
+    is_head: tl.tensor,
+    voice: tl.tensor,
     LENGTH: tl.constexpr,
     WIDTH: tl.constexpr,
     FRAMES: tl.constexpr,
     BLOCK: tl.constexpr,
-):
-    scores = tl.zeros((is_head.shape[0], FRAMES), tl.float32)
+) -> tl.tensor:
+    scores = tl.where(is_head, 0.0, tl.zeros((1, FRAMES), tl.float32))
     for first in range(0, WIDTH, BLOCK):
         channels = first + tl.arange(0, BLOCK)[None, :]
         queries = tl.load(products + channels, is_head & (channels < WIDTH), 0.0)
@@ -36,12 +39,12 @@ def _scores(
     return scores
 
 
-@triton.jit
+@jit
 def kernel(
-    products,
-    bank,
-    voices,
-    out,
+    products: tl.tensor,
+    bank: tl.tensor,
+    voices: tl.tensor,
+    out: tl.tensor,
     HEADS: tl.constexpr,
     ENTRIES: tl.constexpr,
     LENGTH: tl.constexpr,
@@ -51,7 +54,7 @@ def kernel(
     FRAMES: tl.constexpr,
     REST: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     row, heads = tl.program_id(0), tl.arange(0, HEAD_LANES)[:, None]
     is_head = heads < HEADS
     given, result = products + (row * HEADS + heads) * ENTRIES, out + (row * HEADS + heads) * ENTRIES

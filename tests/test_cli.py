@@ -55,6 +55,11 @@ def test_the_flags_are_pinned():
         "--model --size --batch-sizes --frames --words --baseline --profile --json "
         "--voices --device --dtype --n-q --eager"
     )
+    assert flags("bench", "load") == (
+        "--url --api-key --format --sample-rate --voice --streams --search --max-streams --target-ms "
+        "--target-percent --seconds --words --tokens-per-second --barge-in-percent --buffer-ms --start-words "
+        "--timeout --seed --processes --json --plot"
+    )
     assert flags("voices", "list") == "--url --api-key --model --voices --voice-encoder"
     assert flags("voices", "add") == "file --name --url --admin-key --model --voices --voice-encoder"
     assert flags("voices", "check") == "paths --model --voices --voice-encoder"

@@ -25,9 +25,12 @@ gpu-check: export HF_HUB_OFFLINE = 1
 gpu-check: .venv/installed-dev
 	@$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "gpu-check needs a CUDA GPU")'
 	@$(if $(BASELINE),,echo "No baseline: add BASELINE=moshi/rust/moshi-server/tts.py to compare with it")
-	$(BIN)/pytest --numprocesses 4 -m "cuda and not real_weights"
+	@command -v gcc > /dev/null || (echo "Triton needs gcc and Python's headers" && false)
+	$(BIN)/pytest --numprocesses 4 -k "(cuda or triton) and not real_weights and not compile"
 	$(BIN)/voxtick bench step --batch-sizes 1,64,256,1000 --frames 60 --markdown gpu-check.md --plot gpu-check.png \
 		$(if $(BASELINE),--baseline "$(BASELINE)" --baseline-up-to 64) $(ARGS)
+	@grep -q "Triton kernels in graphs" gpu-check.md && ! grep "voxtick ran" gpu-check.md \
+		|| (echo "The engine fell back to a slower path" && false)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "voxtick needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -37,6 +37,11 @@ def notes(results: list[Row]) -> list[str]:
     limits = ", ".join(f"{limit:,.0f} {COLUMNS[key]}" for key, limit in _limits(results).items())
     return [
         f"This machine's limits: {limits}.",
+        *(
+            f"At {row['slots']} slots, voxtick ran {row['path']}."
+            for row in results
+            if row.get("path") not in (None, results[0]["path"])
+        ),
         *(f"{row['engine']} at {row['slots']} slots: {row['error']}" for row in results if "error" in row),
     ]
 

@@ -35,11 +35,11 @@ VoiceEncoder = Annotated[
     Path | None, option("voice-encoder", "Kyutai's *_mimi_voice.safetensors, to make embeddings from audio.")
 ]
 Device = Annotated[str | None, option("device", "cpu, cuda or cuda:N. Default: cuda if there is a GPU.")]
-Dtype = Annotated[str | None, option("dtype", "Default: bfloat16 on a GPU, float32 on a CPU.")]
+Dtype = Annotated[str | None, option("dtype", "Default: bfloat16 on a GPU, float32 on a CPU. Also float16, or int8 on a CPU.")]
 Codebooks = Annotated[
     int | None, option("n-q", "Codebooks to generate; fewer is faster. Default: all.", min=1)
 ]
-Eager = Annotated[bool, option("eager", "Run without CUDA graphs.")]
+Eager = Annotated[bool, option("eager", "Run plain PyTorch: no graphs and no compiled kernels.")]
 Language = Annotated[str | None, option("language", "en or fr, to spell out numbers. Default: leave them.")]
 PronunciationsFile = Annotated[
     Path | None, option("pronunciations", "A TOML or JSON file of words and their respellings.")

@@ -8,7 +8,7 @@ import typer
 
 from ..engine.config import Config, parse_config
 from ..engine.messages import Load
-from ..gateway.engine_process import MAX_SLOTS
+from ..engine.slots import MAX_SLOTS
 from ..gateway.settings import Settings
 from ..gateway.text.front_end import language_of
 from ..gateway.text.pronunciations import Pronunciations

@@ -1,7 +1,9 @@
 """Runs a stage of the tick on some slots: eagerly, or by replaying graphs of fixed shape."""
 
+import gc
 from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import torch
@@ -89,6 +91,21 @@ class CudaCapture:
             torch.cuda.synchronize()
             with torch.cuda.stream(self._stream):
                 function()  # Libraries choose kernels and workspaces on first use, which a capture forbids.
-                with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
-                    function()
+                self._record(graph, function)
         return graph.replay
+
+    def _record(self, graph: torch.cuda.CUDAGraph, function: Callable[[], None]) -> None:
+        collecting = gc.isenabled()
+        gc.disable()  # Freeing an earlier model's graphs would spoil the capture.
+        try:
+            with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+                function()
+        except Exception:
+            # After a spoilt capture the allocator still thinks that it is recording, and frees nothing.
+            with suppress(RuntimeError):
+                torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), self._pool)
+            self._pool = torch.cuda.graph_pool_handle()
+            raise
+        finally:
+            if collecting:
+                gc.enable()

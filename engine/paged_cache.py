@@ -70,12 +70,17 @@ class PagedCache:
         self._owned: list[list[int]] = [[] for _ in range(slots)]
         self._claims = [0] * slots
         self._unclaimed = usable
+        self.holds_every_ring = usable == slots * lanes * ring_pages
         # The page counts for which a graph of the PyTorch kernels is recorded.
         self.buckets = [4 << n for n in range(ring_pages.bit_length()) if 4 << n < ring_pages] + [ring_pages]
 
     @property
     def pages_in_use(self) -> int:
         return sum(map(len, self._owned))
+
+    @property
+    def unclaimed_rings(self) -> int:
+        return self._unclaimed // (self._lanes * self.shape.pages_for(self.shape.context))
 
     def claim(self, slot: int, steps: int) -> bool:
         """Set room for `steps` steps aside, in place of the slot's earlier claim, if there is room."""

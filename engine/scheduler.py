@@ -48,7 +48,8 @@ class Scheduler:
     @property
     def capacity(self) -> int:
         """How many live streams can play at once without a gap."""
-        return min(self.pace.capacity(self._model.slots), self._model.most_streams)
+        model, live = self._model, len(self._runs_dry_at) - len(self._background)
+        return max(1, min(self.pace.capacity(model.slots), model.most_streams, live + model.room))
 
     @property
     def busy(self) -> bool:

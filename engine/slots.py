@@ -111,6 +111,11 @@ class SlotModel(Protocol):
         """How many streams the work outside the tick keeps up with."""
         return self.slots
 
+    @property
+    def room(self) -> int:
+        """How many more streams the model's memory could start now. Below 0, some are waiting for it."""
+        return self.slots
+
     def compute(self, slots: list[int]) -> None:
         """Start work outside the tick for these computing slots, which come most urgent first."""
 

@@ -31,7 +31,7 @@ def download(source: Tensor) -> Callable[[], np.ndarray]:
     host = torch.empty_like(snapshot, device="cpu", pin_memory=True)
     stream = _copy_stream(source.device)
     stream.wait_stream(torch.cuda.current_stream(source.device))
-    with torch.cuda.stream(stream):
+    with torch.cuda.device(source.device), torch.cuda.stream(stream):
         host.copy_(snapshot, non_blocking=True)
     snapshot.record_stream(stream)
     copied = stream.record_event()

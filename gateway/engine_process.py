@@ -28,12 +28,10 @@ from ..engine.messages import (
     pack,
     pcm_bytes,
 )
-from ..engine.slots import ModelInfo
+from ..engine.slots import MAX_SLOTS, ModelInfo
 from ..engine.voice_setup import check_folders
 from ..voices.errors import RequestError, VoxtickError
 from ..voices.formats import Prepared, Raw
-
-MAX_SLOTS = 4096
 
 
 class EngineStopped(VoxtickError):

@@ -162,7 +162,8 @@ def test_bench_step_sweeps_a_synthetic_checkpoint_offline_and_writes_a_trace(tmp
     # Three rows take three times the products from the same weights.
     one, three = (row["gflop_per_second"] / row["gb_per_second"] for row in results)
     assert three == pytest.approx(3 * one)
-    assert "C++ kernels" in (table := (tmp_path / "table.md").read_text()) and "| 3 | voxtick |" in table
+    table = (tmp_path / "table.md").read_text()
+    assert "| 3 | voxtick |" in table and "PyTorch kernels" in table, "the tests' commands have no compiler"
     assert "machine's limit" in (tmp_path / "plot.svg").read_text()
     assert any(
         event["name"] == "aten::embedding"

@@ -41,6 +41,12 @@ def test_prefixes_of_different_lengths_in_one_batch_give_moshis_speech_when_new_
     assert_same_speech(speak(service, texts, random.Random(0)), expected)
 
 
+@pytest.mark.cuda
+def test_on_a_gpu_a_prefix_is_encoded_and_gives_the_same_speech_when_new_and_when_known(cloning):
+    service, texts = start(cloning, 2, device="cuda", dtype="float32"), [utterance(1, 4), utterance(2, 5)]
+    assert_same_speech(speak(service, texts), speak(service, texts))
+
+
 def test_a_known_prefix_starts_as_fast_as_an_embedding_and_only_so_many_are_kept(
     cloning, checkpoint, monkeypatch
 ):

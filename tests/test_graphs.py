@@ -17,7 +17,7 @@ from voxtick.bench.shapes import PREFIX_MODEL
 from voxtick.bench.synthetic import write_checkpoint
 from voxtick.engine.config import Config
 from voxtick.engine.dsm.model import DsmModel
-from voxtick.engine.graphs import bucket_widths
+from voxtick.engine.graphs import CudaCapture, bucket_widths
 from voxtick.engine.kernels import suite
 from voxtick.engine.kernels.cuda.operations import TritonKernels
 from voxtick.engine.placement import Tuning
@@ -155,6 +155,15 @@ def test_cuda_graphs_give_moshis_codes(model, request):
     engine = DsmModel(4, Config(hf_repo=folder, device="cuda", dtype="float32", temp=0))
     assert engine.uses_graphs and engine.place.kernels.name == "Triton"
     assert_same_speech(speak(Service(engine), texts, random.Random(0)), Oracle(folder).speak(texts))
+
+
+@pytest.mark.cuda
+def test_a_spoilt_capture_leaves_the_next_one_working():
+    capture, count = CudaCapture(torch.device("cuda")), torch.zeros(1, device="cuda")
+    with pytest.raises(RuntimeError):
+        capture(lambda: (count + 1).item())
+    capture(lambda: count.copy_(count + 1))()
+    assert count.item() == 2  # once before the capture, and once replayed
 
 
 @pytest.mark.cuda

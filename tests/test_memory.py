@@ -46,9 +46,26 @@ def long_rings(make_checkpoint):
     return make_checkpoint(context=640)
 
 
-def test_a_full_cache_delays_new_streams_and_never_a_playing_one(long_rings):
+def test_the_capacity_counts_only_streams_that_the_cache_can_start(long_rings):
+    config = Config(hf_repo=long_rings, device="cpu", cache_mb=2, eager=True)
+    model = DsmModel(6, config)
+    library = open_library(config, model.info.voices, model.encode, may_be_empty=False)
+    scheduler, voices = Scheduler(model), (library.request(library.find(None)).result(),)
+    scheduler.pace.is_real_time = False  # so that the machine's speed sets no limit
+    assert scheduler.capacity == 3
+    for slot in range(3):
+        scheduler.open(slot, voices, Sampling(), background=slot == 0)
+    assert scheduler.capacity == 2
+    for slot in (1, 2):
+        scheduler.push(slot, Word("Short."))
+        scheduler.end(slot)
+    assert scheduler.capacity == 4
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_a_full_cache_delays_new_streams_and_never_a_playing_one(long_rings, device):
     """Each tick is read only after the next is launched, and slots are reused in between."""
-    config = Config(hf_repo=long_rings, device="cpu", temp=0, cache_mb=1)
+    config = Config(hf_repo=long_rings, device=device, dtype="float32", temp=0, cache_mb=1)
     model, rng = DsmModel(None, config), random.Random(0)
     assert (model.slots, model.network.cache.pool.shape[1]) == (3, 2 + 64)
     library = open_library(config, model.info.voices, model.encode, may_be_empty=False)

@@ -158,8 +158,8 @@ def test_a_piper_stream_keeps_a_voice_that_is_deleted_and_unloaded_between_its_s
     for _ in range(2):
         kept = piper.open(0, (PiperFile(tmp_path / "a.onnx", 1),), Sampling())
         piper.push(0, Word("Hello."))
-        wait_until(lambda: piper.phase(0) is Phase.SPEAKING)
-        assert piper.tick([0]).voiced == [0]
+        wait_until(lambda: piper.compute([0]) or piper.phase(0) is Phase.SPEAKING)
+        assert piper.tick([0])().voiced == [0]
         piper.free(0)
         (tmp_path / "a.onnx").unlink(missing_ok=True)
     assert kept

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,8 @@ class Staged:
         self._module = module
         self._encode = encode
         self._device = device
+        # Its own, so that ticks do not queue behind it. Just one, since cuBLAS keeps a workspace for each.
+        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self._lock = threading.Lock()
         self._warm = False
 
@@ -22,22 +24,19 @@ class Staged:
         """From the CPU, to the CPU."""
         with self._lock, torch.no_grad(), self._on_device():
             signal = signal.to(self._device)
-            if (
-                not self._warm
-            ):  # A first pass picks kernels as it goes, and can round differently from the rest.
+            # A first pass picks kernels as it goes, and can round differently from the rest.
+            if not self._warm:
                 self._encode(signal)
                 self._warm = True
             return self._encode(signal).cpu()
 
     @contextmanager
     def _on_device(self) -> Iterator[None]:
-        on_gpu = self._device.type == "cuda"
-        # On a stream of its own, so that ticks do not queue behind it.
-        with torch.cuda.stream(torch.cuda.Stream(self._device) if on_gpu else None):
-            try:
-                self._module.to(self._device)
-                yield
-            finally:
-                self._module.to("cpu")
-        if on_gpu:
-            torch.cuda.empty_cache()
+        with ExitStack() as stack:
+            if self._stream:
+                stack.enter_context(torch.cuda.device(self._device))  # Each thread has its own current one.
+                stack.enter_context(torch.cuda.stream(self._stream))
+            # What this frees stays with torch for the next job: returning it would stall the ticks.
+            stack.callback(self._module.to, "cpu")
+            self._module.to(self._device)
+            yield

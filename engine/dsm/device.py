@@ -20,6 +20,8 @@ def choose_placement(config: Config) -> Placement:
             f"torch {torch.__version__} finds no GPU {config.device!r}: check the driver, or use 'cpu'"
         )
     try:
+        if device.type == "cuda" and device.index is not None:
+            torch.cuda.set_device(device)  # Otherwise torch also makes a context on the first GPU.
         torch.ones(1, device=device).add_(1)  # An old driver lists its GPUs, and fails here.
     except (RuntimeError, AssertionError, ImportError) as error:
         raise SetupError(

@@ -109,6 +109,12 @@ class DsmModel(SlotModel):
     def uses_graphs(self) -> bool:
         return self._text.replaying
 
+    @property
+    def room(self) -> int:
+        """A stream whose text is still open claims a whole ring."""
+        cache = self.network.cache
+        return self.slots if cache.holds_every_ring else cache.unclaimed_rings - len(self._awaiting_pages)
+
     @torch.inference_mode()
     def prepare(self, kernels: Kernels, capture: Capture | None) -> None:
         network, self.place.tuning.kernels = self.network, kernels

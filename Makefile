@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: serve test test-server test-client lint gpu-check
+.PHONY: serve test test-server test-client lint gpu-check soak
 
 serve: .venv/installed-piper
 	@$(BIN)/voxtick serve $(ARGS)
@@ -19,6 +19,9 @@ lint: .venv/installed-dev client/.venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 	$(BIN)/pyright --project client
+
+soak: .venv/installed-dev
+	VOXTICK_TEST_SOAK=1 $(BIN)/pytest -s -m soak
 
 # BASELINE is the path of moshi-server's tts.py. Once `make test` has installed .venv, this needs no network.
 gpu-check: export HF_HUB_OFFLINE = 1

@@ -17,7 +17,7 @@ from ..bench import step_report
 from ..bench.plots import check_plot_file
 from ..bench.shapes import SHAPES
 from ..bench.step import Job, in_fresh_process, make_checkpoint, measure
-from ..engine.config import HUM_MODEL, PIPER_MODEL, Config, parse_config
+from ..engine.config import BUILT_IN_MODELS, Config, parse_config
 from ..voices.errors import SetupError, VoxtickError
 from .bench_load import load
 from .options import Codebooks, Device, Dtype, Eager, Voices, default_device, voice_folders
@@ -135,7 +135,7 @@ def operations(model: Model = None, size: Size = "small") -> None:
 @contextmanager
 def _subject(model: str | None, size: str, device: str, **settings: Any) -> Iterator[tuple[str, Config]]:
     """What to call the model under test, and its config."""
-    if model in (PIPER_MODEL, HUM_MODEL):
+    if model in BUILT_IN_MODELS:
         raise VoxtickError(f"this measures Kyutai's model: for {model}, use voxtick bench load")
     with tempfile.TemporaryDirectory(prefix="voxtick-") as scratch:
         config = parse_config({"hf_repo": model or scratch, "device": device, **settings})

@@ -15,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # They would print local variables, such as keys.
 )
 app.command()(serve.serve)
+app.command("worker", help="As `serve --config`, but it listens as moshi-server does.")(serve.serve)
 app.command()(say.say)
 app.add_typer(voices.app, name="voices")
 app.add_typer(bench.app, name="bench")
@@ -25,4 +26,5 @@ def main() -> None:
     try:
         app(prog_name="voxtick")
     except VoxtickError as error:
-        sys.exit(f"voxtick: {error}")
+        logging.getLogger(__name__).critical("voxtick: %s", error)
+        sys.exit(1)

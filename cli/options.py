@@ -9,14 +9,14 @@ from urllib.parse import urlsplit
 
 import typer
 
-from ..engine.config import HUM_MODEL, KYUTAI_MODEL, PIPER_MODEL
+from ..engine.config import BUILT_IN_MODELS, DEVICES_PATTERN, KYUTAI_MODEL, PIPER_MODEL
 from ..voices.errors import SetupError
 
 
-def option(name: str, help: str, **settings: Any) -> Any:
+def option(name: str, help: str, *aliases: str, **settings: Any) -> Any:
     """`--name`, which can also come from VOXTICK_NAME."""
     return typer.Option(
-        f"--{name}", envvar=f"VOXTICK_{name.upper().replace('-', '_')}", help=help, **settings
+        f"--{name}", *aliases, envvar=f"VOXTICK_{name.upper().replace('-', '_')}", help=help, **settings
     )
 
 
@@ -35,7 +35,10 @@ VoiceEncoder = Annotated[
     Path | None, option("voice-encoder", "Kyutai's *_mimi_voice.safetensors, to make embeddings from audio.")
 ]
 Device = Annotated[str | None, option("device", "cpu, cuda or cuda:N. Default: cuda if there is a GPU.")]
-Dtype = Annotated[str | None, option("dtype", "Default: bfloat16 on a GPU, float32 on a CPU. Also float16, or int8 on a CPU.")]
+Dtype = Annotated[
+    str | None,
+    option("dtype", "Default: bfloat16 on a GPU, float32 on a CPU. Also float16, or int8 on a CPU."),
+]
 Codebooks = Annotated[
     int | None, option("n-q", "Codebooks to generate; fewer is faster. Default: all.", min=1)
 ]
@@ -73,17 +76,16 @@ def default_device() -> str:
     return "cuda" if has_gpu() else "cpu"
 
 
-def choose_model(model: str | None, device: str | None) -> tuple[str, str]:
-    """Returns the model and the device, and prints which they are and why."""
-    if device and not re.fullmatch(r"cpu|cuda(:\d+)?", device):
-        raise SetupError(f"unknown device {device!r}: use cpu, cuda or cuda:N")
-    chosen = device or ("cpu" if model in (PIPER_MODEL, HUM_MODEL) else default_device())
+def choose_model(model: str | None, device: str | None) -> tuple[str, str, str]:
+    """Returns the model, the device, and a line that says which they are and why."""
+    if device and not re.fullmatch(DEVICES_PATTERN, device):
+        raise SetupError(f"unknown device {device!r}: use cpu, cuda, cuda:N or a list such as cuda:0,cuda:1")
+    chosen = device or ("cpu" if model in BUILT_IN_MODELS else default_device())
     if model:
         reason = "as asked"
-    elif chosen.startswith("cuda"):
+    elif "cuda" in chosen:
         model, reason = KYUTAI_MODEL, "the default with a CUDA GPU"
     else:
         model = PIPER_MODEL
         reason = f"the default {'on this device' if device else 'when no CUDA GPU is found'}"
-    typer.echo(f"Model: {model} on {chosen}, {reason}", err=True)
-    return model, chosen
+    return model, chosen, f"Model: {model} on {chosen}, {reason}"

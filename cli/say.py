@@ -14,7 +14,7 @@ from rich.progress import Progress
 
 from ..engine.config import parse_config
 from ..engine.slots import SAMPLE_RATE
-from ..gateway.audio import AudioWriter
+from ..gateway.audio import COMPRESSED, AudioWriter
 from ..gateway.native_context import Message
 from ..gateway.native_wire import Open
 from ..gateway.settings import Settings
@@ -26,10 +26,8 @@ from .text_files import read_pronunciations, read_text
 
 FORMATS = {  # suffix -> container, codec
     ".wav": ("wav", "pcm_s16le"),
-    ".flac": ("flac", "flac"),
-    ".mp3": ("mp3", "libmp3lame"),
-    ".ogg": ("ogg", "libopus"),
-    ".opus": ("ogg", "libopus"),
+    ".ogg": COMPRESSED["opus"],
+    **{f".{format}": parts for format, parts in COMPRESSED.items()},
 }
 
 
@@ -85,7 +83,8 @@ def say(
     if url and "model" not in typed:
         events = speak_remotely(url, api_key, request, text)
     else:
-        model, device = choose_model(model, device)
+        model, device, choice = choose_model(model, device)
+        typer.echo(choice, err=True)
         engine = {
             "hf_repo": model,
             "voice_folder": voice_folders(voices),

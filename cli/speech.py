@@ -1,6 +1,5 @@
 """One text's messages, as `/v1/stream` has them, from an engine of our own or from a running server."""
 
-import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import closing
 
@@ -8,30 +7,28 @@ import msgpack
 import websockets
 
 from ..engine.config import Config
-from ..engine.messages import Load
-from ..gateway.dispatcher import Dispatcher
-from ..gateway.engine_process import start_engine
+from ..engine.messages import loads_for
+from ..gateway.models import DEFAULT
 from ..gateway.native_context import Context, Message
 from ..gateway.native_wire import Open, to_msgpack
 from ..gateway.settings import Settings
+from ..gateway.state import Gateway
 from ..voices.errors import VoxtickError, first_line
 from .options import server_url
 
 
 async def speak_locally(config: Config, request: Open, text: str) -> AsyncGenerator[Message, None]:
-    async with start_engine(Load(1, config)) as engine:
-        dispatcher = Dispatcher(engine, Settings())
-        await dispatcher.load()
-        running = asyncio.create_task(dispatcher.run())
-        try:
-            with closing(Context(dispatcher, request)) as context:
-                await context.channel.add_text(text)
-                context.channel.end()
-                async for message in context.messages():
-                    yield message
-        finally:
-            running.cancel()
-            await asyncio.gather(running, return_exceptions=True)  # Its failure has reached the stream.
+    # With no wait for a restart, a worker's failure is reported at once.
+    gateway = Gateway({DEFAULT: loads_for(config, 1)[:1]}, Settings(restart_wait=0))
+    try:
+        await gateway.load_first_models()
+        with closing(Context(gateway, request)) as context:
+            await context.channel.add_text(text)
+            context.channel.end()
+            async for message in context.messages():
+                yield message
+    finally:
+        await gateway.models.close()
 
 
 async def speak_remotely(

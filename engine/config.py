@@ -15,19 +15,25 @@ logger = logging.getLogger(__name__)
 KYUTAI_MODEL = "kyutai/tts-1.6b-en_fr"
 PIPER_MODEL = "piper"
 HUM_MODEL = "hum"
+BUILT_IN_MODELS = (PIPER_MODEL, HUM_MODEL)  # They have no checkpoint, and run on the CPU.
 DEFAULT_TEMPERATURE = 0.6
+MAX_DEVICES = 16
+_DEVICE = r" *(cpu|cuda(:[0-9]{1,3})?) *"
+DEVICES_PATTERN = rf"^{_DEVICE}(,{_DEVICE}){{0,{MAX_DEVICES - 1}}}$"  # a worker for each
+Dtype = Literal["float32", "bfloat16", "float16", "int8"]
 
 
 class Config(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     hf_repo: str | Path = KYUTAI_MODEL
-    config_path: Path | None = None
-    moshi_weight: Path | None = None
-    mimi_weight: Path | None = None
-    tokenizer: Path | None = None
+    # Each a path, or hf://OWNER/REPO/FILE.
+    config_path: str | Path | None = None
+    moshi_weight: str | Path | None = None
+    mimi_weight: str | Path | None = None
+    tokenizer: str | Path | None = None
     device: str = "cuda"
-    dtype: Literal["float32", "bfloat16", "float16", "int8"] | None = None
+    dtype: Dtype | None = None
     eager: bool = False  # no graphs and no compiled kernels
     max_rows: int | None = Field(default=None, ge=1)
     cache_mb: int | None = Field(default=None, ge=1)

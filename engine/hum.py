@@ -60,7 +60,7 @@ class HumModel(SlotModel):
         if config.device != "cpu" or config.dtype is not None or config.n_q is not None:
             raise SetupError("hum computes nothing: leave out --device, --dtype and --n-q")
         self.slots = self.max_rows = slots or MAX_SLOTS
-        self.info = ModelInfo("cpu", VoiceFormat("none"), self.slots)
+        self.info = ModelInfo("cpu", VoiceFormat("none"), self.slots, frozenset({"seed"}))
         self._frames = _frames()
         self._open: dict[int, _Slot] = {}
         self._next_tick = 0.0

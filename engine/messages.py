@@ -4,6 +4,7 @@ import mmap
 import pickle
 import struct
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from .slots import FRAME_SAMPLES, Entry, Sampling, Voices, WordTime
 HEADER = struct.Struct("!I")  # the length of the pickle that follows
 # PCM goes through this many banks of shared memory. The worker waits when the gateway has all of them.
 PCM_BANKS = 4
+CPU_SLOTS = 8
+Slots = int | Literal["auto"]
+LOADING_STALL_SECONDS = 60  # Imports and drivers hold the GIL for long.
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,24 @@ class Load:
 
     slots: int | None  # `None` for as many as fit
     config: Config
+    warm_voice: Raw | None = None  # to prepare before answering
+
+
+def loads_for(config: Config, slots: Slots | None) -> list[Load]:
+    """One for each device in a list such as `cuda:0,cuda:1`. Without `slots`, a GPU takes as many as fit."""
+
+    def load(device: str) -> Load:
+        count = slots or (CPU_SLOTS if device == "cpu" else "auto")
+        return Load(None if count == "auto" else count, config.model_copy(update={"device": device}))
+
+    return [load(device.strip()) for device in config.device.split(",")]
+
+
+@dataclass(frozen=True)
+class Alive:
+    """The worker's loop has come round. It says so a few times a second, with or without work."""
+
+    next_within: float  # the longest that healthy work could delay the next, in seconds
 
 
 @dataclass(frozen=True)
@@ -97,6 +119,7 @@ class Report:
     starved: dict[int, int] = field(default_factory=dict)  # stream -> entries that it had received
     finished: list[int] = field(default_factory=list)
     failed: dict[int, RequestError] = field(default_factory=dict)
+    tick_seconds: float | None = None  # if any slot ran
     capacity: int | None = None  # A new estimate of the live streams that can play at once. At least 1.
 
 

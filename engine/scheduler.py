@@ -158,7 +158,9 @@ class Scheduler:
     def _collect(self, launched: _Launched) -> Tick:
         tick = launched.results()
         began, self._last_collected = max(launched.at, self._last_collected), self._clock()
-        self.pace.record(len(launched.slots), launched.voiced, self._last_collected - began)
+        tick.seconds = self._last_collected - began
+        self.pace.record(len(launched.slots), launched.voiced, tick.seconds)
+        tick.fail_non_finite()
         queued = self._launched
         self._busy_until = self._last_collected + (
             self.pace.tick(len(queued.slots), queued.voiced > 0) if queued else 0

@@ -63,6 +63,7 @@ class Service:
             with self._guarding(slot):
                 self._open_if_ready(slot)
         tick = self._scheduler.tick()
+        self.errors |= {slot: str(error) for slot, error in tick.failures.items()}
         flags_out[:] = 0
         flags_out[list(tick.flags)] = list(tick.flags.values())
         flags_out[list(self.errors)] = Flag.IS_EOS

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntFlag, auto
+from itertools import compress
 from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
@@ -90,6 +91,19 @@ class Tick:
     codes: np.ndarray | None = None  # [rows, 1 + codebooks], text first
     words: list[tuple[int, WordTime]] = field(default_factory=list)  # Each pushed word once, in order.
     failures: dict[int, RequestError] = field(default_factory=dict)  # These slots also have IS_EOS.
+    seconds: float | None = None
+
+    def fail_non_finite(self) -> None:
+        """End each slot whose frame is not all numbers, without that frame."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            sound = np.isfinite(self.pcm.sum(1))
+        if sound.all():
+            return
+        for slot in compress(self.voiced, ~sound):
+            self.failures[slot] = RequestError("the model's output was not finite", "engine_failed")
+            self.flags[slot] = Flag.IS_EOS
+        self.voiced, self.pcm = list(compress(self.voiced, sound)), self.pcm[sound]
+        self.codes = None if self.codes is None else self.codes[sound]
 
 
 @dataclass(frozen=True)
@@ -97,6 +111,8 @@ class ModelInfo:
     device: str
     voices: VoiceFormat
     slots: int
+    settings: frozenset[str] = frozenset(Sampling.model_fields)  # of `Sampling`, that have an effect
+    reads_phonemes: bool = False
 
 
 class SlotModel(Protocol):

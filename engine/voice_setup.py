@@ -9,7 +9,7 @@ from ..voices.formats import ONLY_VOICE, Prepared, Raw, VoiceFormat
 from ..voices.hub import download_file
 from ..voices.library import Library
 from ..voices.sources import SNAPSHOT_SCHEME, FixedFiles, Folder, open_source
-from .config import HUM_MODEL, PIPER_MODEL, Config
+from .config import BUILT_IN_MODELS, Config
 from .dsm.files import expand
 
 KYUTAI_VOICES = "hf-snapshot://kyutai/tts-voices"
@@ -19,7 +19,7 @@ USUAL_DEFAULTS = ("default", "unmute-prod-website/default_voice.wav", PIPER_VOIC
 
 def addresses(config: Config) -> list[str]:
     given = config.voice_folder if isinstance(config.voice_folder, list) else [config.voice_folder]
-    if any(given) or config.hf_repo in (PIPER_MODEL, HUM_MODEL):
+    if any(given) or config.hf_repo in BUILT_IN_MODELS:
         return [str(address) for address in given if address]
     folder = expand(config.hf_repo)
     return [str(folder / "voices") if folder.is_dir() else KYUTAI_VOICES]

@@ -1,25 +1,32 @@
 """The worker process: `python -m voxtick.engine.worker SOCKET_FD PCM_FD`."""
 
 import logging
+import math
 import os
 import pickle
 import queue
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from ..voices.errors import RequestError, SetupError, VoxtickError, first_line
+from . import logs
+from .child import become_child
 from .config import HUM_MODEL, PIPER_MODEL
 from .garbage import settle
 from .messages import (
     HEADER,
+    LOADING_STALL_SECONDS,
     Acknowledge,
+    Alive,
     Close,
     Command,
     Encode,
@@ -37,7 +44,11 @@ from .messages import (
 from .scheduler import Scheduler
 from .slots import Flag, SlotModel
 
+logger = logging.getLogger(__spec__.name)
+
 POLL_SECONDS = 0.004  # while a model computes outside the tick
+ALIVE_SECONDS = 0.25
+SLOWEST_TICK_FACTOR = 10  # over the widest tick's usual time
 
 
 @dataclass
@@ -50,7 +61,11 @@ class _Stream:
 
 class Worker:
     def __init__(
-        self, model: SlotModel, pcm: np.ndarray, send: Callable[[Report | Encoded], None], overlap: bool
+        self,
+        model: SlotModel,
+        pcm: np.ndarray,
+        send: Callable[[Report | Encoded | Alive], None],
+        overlap: bool,
     ) -> None:
         self._scheduler = Scheduler(model, overlap)
         self._model = model
@@ -66,8 +81,12 @@ class Worker:
         self._capacity = model.slots
 
     def run(self, inbox: "queue.SimpleQueue[list[Command]]") -> None:
-        wait: float | None = 0  # The first report has the capacity.
+        wait = 0.0  # The first report has the capacity.
+        alive_at = -math.inf
         while True:
+            if (now := time.monotonic()) - alive_at >= ALIVE_SECONDS:
+                alive_at = now
+                self._send(Alive(SLOWEST_TICK_FACTOR * self._scheduler.pace.tick(self._model.max_rows)))
             try:
                 commands = inbox.get(timeout=wait)
             except queue.Empty:
@@ -77,11 +96,11 @@ class Worker:
             for command in commands:
                 self._obey(command)
             if self._unacknowledged == len(self._pcm):
-                wait = None
+                wait = ALIVE_SECONDS
             elif self._tick():
                 wait = 0
             else:
-                wait = POLL_SECONDS if self._scheduler.computing else None
+                wait = POLL_SECONDS if self._scheduler.computing else ALIVE_SECONDS
 
     def _obey(self, command: Command) -> None:
         if isinstance(command, Acknowledge):
@@ -135,6 +154,7 @@ class Worker:
         tick, report = self._scheduler.tick(), self._report
         self._pcm[report.bank, : len(tick.voiced)] = tick.pcm
         report.voiced = [self._by_slot[slot].id for slot in tick.voiced]
+        report.tick_seconds = tick.seconds
         report.flags = [int(tick.flags[slot]) for slot in tick.voiced]
         report.words = [(self._by_slot[slot].id, word) for slot, word in tick.words]
         for slot, flags in tick.flags.items():
@@ -184,7 +204,7 @@ def _read(source: BinaryIO, inbox: "queue.SimpleQueue[Any]") -> None:
 
 
 def main(socket_descriptor: int, pcm_descriptor: int) -> None:
-    logging.basicConfig(format="%(message)s")
+    become_child()
     gateway = socket.socket(fileno=socket_descriptor)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_read, args=(gateway.makefile("rb"), inbox), daemon=True).start()
@@ -197,18 +217,34 @@ def main(socket_descriptor: int, pcm_descriptor: int) -> None:
         except OSError:
             os._exit(0)
 
+    def show_life() -> None:
+        while not loaded.wait(ALIVE_SECONDS):
+            send(Alive(LOADING_STALL_SECONDS))
+
     request: Load = inbox.get()
+    loaded = threading.Event()
+    (showing := threading.Thread(target=show_life, daemon=True)).start()
     try:
         model = load_model(request)
     except VoxtickError as error:
         send(SetupError(str(error)))
         return
+    if request.warm_voice is not None:
+        with suppress(RequestError):  # Its file may have gone, which only its own streams need to know.
+            model.encode(request.warm_voice)
     # On a CPU a tick is over once it is launched, so overlapping would only delay its frames.
     worker = Worker(model, map_pcm(pcm_descriptor, model.slots), send, overlap=model.info.device != "cpu")
     settle()
+    loaded.set()
+    showing.join()
     send(model.info)
     worker.run(inbox)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    try:
+        main(*map(int, sys.argv[1:]))
+    except Exception:
+        logger.exception("the engine failed")
+        logs.flush()
+        os._exit(1)  # A plain exit would wait for the model's threads.

@@ -10,7 +10,14 @@ import numpy as np
 
 from ..engine.slots import SAMPLE_RATE
 
+COMPRESSED = {  # FFmpeg's container and codec
+    "opus": ("ogg", "libopus"),
+    "mp3": ("mp3", "libmp3lame"),
+    "aac": ("adts", "aac"),
+    "flac": ("flac", "flac"),
+}
 OPUS_BITS_PER_SECOND = 48_000
+BITS_PER_SECOND = {"libopus": OPUS_BITS_PER_SECOND, "libmp3lame": 96_000, "aac": 64_000}
 _FULL_SCALE = np.array(32767, np.float32)
 _UNKNOWN_SIZE = 0xFFFFFFFF
 STREAMING_WAV_HEADER = struct.pack(
@@ -67,8 +74,8 @@ class AudioWriter:
         self._container = av.open(target, "w", container, container_options=options)
         stream = self._container.add_stream(codec, rate, layout="mono")
         assert isinstance(stream, av.AudioStream)
-        if codec == "libopus":
-            stream.bit_rate = OPUS_BITS_PER_SECOND
+        if codec in BITS_PER_SECOND:
+            stream.bit_rate = BITS_PER_SECOND[codec]
         self._stream = stream
         self._samples = 0
         self._container.start_encoding()
@@ -83,21 +90,20 @@ class AudioWriter:
         self._container.close()
 
 
-class OggOpusEncoder:
-    """Each method returns the whole Ogg pages that are ready, which may be none."""
+def opus_padding(rate: int, samples: int) -> int:
+    """Silence to push `samples` out: the rest of a packet, one for the codec and one for the muxer."""
+    packet = rate // 50
+    return -samples % packet + 2 * packet
 
-    @staticmethod
-    def padding(rate: int, samples: int) -> int:
-        """Silence to push `samples` out: the rest of a packet, one for the codec and one for the muxer."""
-        packet = rate // 50
-        return -samples % packet + 2 * packet
 
-    def __init__(self, rate: int = SAMPLE_RATE) -> None:
+class StreamingEncoder:
+    """Each method returns the whole pages or packets that are ready, which may be none."""
+
+    def __init__(self, format: str, rate: int = SAMPLE_RATE) -> None:
         self._output = _Unseekable()
-        # The muxer holds one page back, so each page is a single packet of 20 ms.
-        self._writer = AudioWriter(
-            self._output, "ogg", "libopus", rate, {"page_duration": "1", "flush_packets": "1"}
-        )
+        # The Ogg muxer holds one page back, so each page is a single packet of 20 ms.
+        options = {"flush_packets": "1"} | ({"page_duration": "1"} if format == "opus" else {})
+        self._writer = AudioWriter(self._output, *COMPRESSED[format], rate, options)
         self._close = weakref.finalize(self, self._writer.close)  # FFmpeg leaks a muxer that is not closed.
 
     def header(self) -> bytes:

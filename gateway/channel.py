@@ -2,11 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 
 from ..engine.slots import FRAME_SECONDS, Voices
 from ..voices.errors import RequestError
+from .admission import Admission
 from .events import Audio, Event
+from .meter import Meter
 from .stream import Stream
 
 CHARACTERS_PER_PART = 64
@@ -16,8 +18,10 @@ TIMER_RESOLUTION = 0.001  # uvloop may be early by this much.
 
 
 class Channel:
-    def __init__(self, stream: Stream, on_change: Callable[["Channel"], None]) -> None:
-        self.stream = stream
+    def __init__(
+        self, stream: Stream, admission: Admission, meter: Meter, on_change: Callable[["Channel"], None]
+    ) -> None:
+        self.stream, self.admission, self.meter = stream, admission, meter
         self.closed = False
         self._on_change = on_change
         self._changed: asyncio.Future[None] | None = None  # while `batches` waits
@@ -25,6 +29,7 @@ class Channel:
 
     async def add_text(self, text: str) -> None:
         """A long text is taken in parts, so that it does not hold up other streams."""
+        self.meter.on_text(text)
         start = 0
         while start < len(text) and not self.closed:
             turn_ends = time.monotonic() + SECONDS_PER_TURN
@@ -36,6 +41,7 @@ class Channel:
                 await asyncio.sleep(0)
 
     def add_tokens(self, tokens: tuple[int, ...], text: str) -> None:
+        self.meter.on_text(f"{text} ")
         self.stream.add_tokens(tokens, text)
         self._announce()
 
@@ -70,12 +76,7 @@ class Channel:
         self._on_change(self)
         self.wake()
 
-    async def events(self, max_lead: float | None = None) -> AsyncIterator[Event]:
-        async for batch in self.batches(max_lead):
-            for event in batch:
-                yield event
-
-    async def batches(self, max_lead: float | None = None) -> AsyncIterator[list[Event]]:
+    async def batches(self, max_lead: float | None = None) -> AsyncGenerator[list[Event], None]:
         """The events that are due, a few at a time. Raises the stream's error, if it fails.
 
         With `max_lead`, audio runs at most that far ahead of real time until the stream is wholly generated.
@@ -102,6 +103,7 @@ class Channel:
             elif delay > 0:
                 await self._pause(delay)
             elif stream.generated:
+                self.meter.ended_by("end")
                 return
             else:
                 self._changed = loop.create_future()

@@ -9,9 +9,21 @@ import av.filter
 import numpy as np
 
 from ..engine.slots import SAMPLE_RATE
-from .audio import OPUS_BITS_PER_SECOND, OggOpusEncoder, audio_frame, to_f32le, to_s16le
+from .audio import (
+    COMPRESSED,
+    OPUS_BITS_PER_SECOND,
+    StreamingEncoder,
+    audio_frame,
+    opus_padding,
+    to_f32le,
+    to_s16le,
+)
 
 Encoding = Literal["pcm_s16le", "pcm_f32le", "mulaw", "alaw", "opus"]
+AnyEncoding = (
+    Encoding | Literal["mp3", "aac", "flac"]
+)  # These hold audio back, so a flush would not be heard.
+MIN_TEMPO = 0.5  # of one filter
 OPUS_RATES = (8000, 12_000, 16_000, 24_000, 48_000)
 Frame = tuple[np.ndarray, bool, bool]  # the arguments of `convert`
 Progress = tuple[int, tuple[float, float]]
@@ -20,19 +32,19 @@ Progress = tuple[int, tuple[float, float]]
 class Converter:
     """Filters keep their state from frame to frame, so a segment comes out as if converted whole."""
 
-    def __init__(self, encoding: Encoding, rate: int, speed: float) -> None:
+    def __init__(self, encoding: AnyEncoding, rate: int, speed: float) -> None:
         self._encoding = encoding
         # Opus has few rates of its own, and decodes to any.
         self._rate = next(fit for fit in OPUS_RATES if fit >= rate) if encoding == "opus" else rate
         self._speed = speed
         self._filters: av.filter.Graph | None = None
-        self._opus: OggOpusEncoder | None = None
+        self._encoder: StreamingEncoder | None = None
         self._samples_in = self._samples_out = 0
         self._anchor = (0.0, 0.0)  # where the segment starts, on the stream's clock and on the output's
         self._latest = 0.0
         sample_bytes = {"pcm_s16le": 2, "pcm_f32le": 4}.get(encoding, 1)
-        self.bytes_per_second = OPUS_BITS_PER_SECOND / 8 if encoding == "opus" else sample_bytes * rate
-        self.is_slow = encoding == "opus" or speed != 1
+        self.bytes_per_second = OPUS_BITS_PER_SECOND / 8 if encoding in COMPRESSED else sample_bytes * rate
+        self.is_slow = encoding in COMPRESSED or speed != 1
 
     @property
     def seconds(self) -> float:
@@ -54,16 +66,16 @@ class Converter:
 
     def begin(self) -> bytes:
         """For a header that has to be sent on its own. Otherwise it comes with the first audio."""
-        if self._encoding != "opus":
+        if self._encoding not in COMPRESSED:
             return b""
-        self._opus = OggOpusEncoder(self._rate)
-        return self._opus.header()
+        self._encoder = StreamingEncoder(self._encoding, self._rate)
+        return self._encoder.header()
 
     def convert(self, pcm: np.ndarray, ends_segment: bool, ends_stream: bool) -> bytes:
         """May return nothing while the filters fill. At a segment's end they hold nothing back."""
         pcm = self._filter(pcm, ends_segment)
         if self._encoding == "opus" and ends_segment and not ends_stream:
-            pcm = np.pad(pcm, (0, OggOpusEncoder.padding(self._rate, self._samples_out + len(pcm))))
+            pcm = np.pad(pcm, (0, opus_padding(self._rate, self._samples_out + len(pcm))))
         self._samples_out += len(pcm)
         if ends_segment:
             self._anchor = (self._samples_in / SAMPLE_RATE, self.seconds)
@@ -71,8 +83,8 @@ class Converter:
         return data + self.finish() if ends_stream else data
 
     def finish(self) -> bytes:
-        opus, self._opus = self._opus, None
-        return opus.finish() if opus else b""
+        encoder, self._encoder = self._encoder, None
+        return encoder.finish() if encoder else b""
 
     def _filter(self, pcm: np.ndarray, drain: bool) -> np.ndarray:
         start, self._samples_in = self._samples_in, self._samples_in + len(pcm)
@@ -94,7 +106,8 @@ class Converter:
         graph.threads = 1  # Otherwise each graph starts a thread for every core.
         nodes = [graph.add_abuffer(format="flt", sample_rate=SAMPLE_RATE, layout="mono")]
         if self._speed != 1:
-            nodes.append(graph.add("atempo", str(self._speed)))
+            tempos = [self._speed] if self._speed >= MIN_TEMPO else [MIN_TEMPO, self._speed / MIN_TEMPO]
+            nodes += [graph.add("atempo", str(tempo)) for tempo in tempos]
         nodes.append(graph.add("aformat", f"sample_fmts=flt:sample_rates={self._rate}"))
         graph.link_nodes(*nodes, graph.add("abuffersink")).configure()
         return graph
@@ -105,11 +118,11 @@ class Converter:
                 return to_s16le(pcm)
             case "pcm_f32le":
                 return to_f32le(pcm)
-            case "opus":
-                self._opus = self._opus or OggOpusEncoder(self._rate)
-                return self._opus.encode(pcm)
-            case law:
-                return _g711_table(law)[np.frombuffer(to_s16le(pcm), "<u2")].tobytes()
+            case "mulaw" | "alaw":
+                return _g711_table(self._encoding)[np.frombuffer(to_s16le(pcm), "<u2")].tobytes()
+            case format:
+                self._encoder = self._encoder or StreamingEncoder(format, self._rate)
+                return self._encoder.encode(pcm)
 
 
 @cache

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..engine.messages import pack
 from ..voices.errors import RequestError
-from .conversion import Converter, Encoding, Frame
+from .conversion import AnyEncoding, Converter, Frame
 from .engine_process import receive
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ class ConversionPool:
             self._processes.append(_Process())
 
     @contextmanager
-    def open(self, encoding: Encoding, rate: int, speed: float) -> Iterator[Conversion]:
+    def open(self, encoding: AnyEncoding, rate: int, speed: float) -> Iterator[Conversion]:
         if not (converter := Converter(encoding, rate, speed)).is_slow:
             yield Conversion(converter)
             return

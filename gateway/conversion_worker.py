@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from typing import Any, Literal
 
+from ..engine.child import become_child
 from ..engine.garbage import settle
 from ..engine.messages import HEADER, pack
 from ..voices.errors import RequestError
@@ -30,7 +31,7 @@ def _reply(converter: Converter, action: Action, frames: Any) -> object:
 
 
 def main(descriptor: int) -> None:
-    logging.basicConfig(format="%(message)s")
+    become_child()
     os.nice(NICENESS)
     settle()
     converters: dict[int, Converter] = {}

@@ -1,200 +1,259 @@
-"""Shares the engine's slots among streams, and routes each tick's results to them."""
+"""One loaded model: shares its workers' slots among streams, and routes each tick's results to them."""
 
 import asyncio
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from multiprocessing.pool import ThreadPool
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from ..engine.messages import Close, Forget, Report
-from ..engine.slots import Sampling, cast
+from ..engine.messages import Close, Forget, Load, Report
+from ..engine.slots import ModelInfo, Sampling
 from ..engine.voice_setup import open_library
-from ..voices.errors import RequestError, first_line
-from ..voices.formats import Prepared
+from ..voices.errors import RequestError
+from ..voices.formats import Prepared, Raw
 from ..voices.library import Library
+from ..voices.piper_file import PiperFile
+from .admission import Admission, Queue
+from .casting import cast_when_ready, in_daemon_thread
 from .channel import Channel
-from .conversion_pool import ConversionPool
 from .deadline import Deadline
-from .engine_process import EngineProcess, EngineStopped
+from .meter import Meter
+from .metrics import ModelMetrics
 from .settings import Settings
 from .stream import Stream
+from .supervisor import Supervisor
 from .text.front_end import TextOptions
 
 
-@dataclass(frozen=True)
-class Admission:
-    """How a stream comes by a slot. Its first word waits for one, within these bounds."""
-
-    reserve: bool = False  # Set a slot aside at once, or refuse.
-    background: bool = False  # It takes a slot but no capacity, and queues behind live streams.
-    max_wait: float | None = None
-    max_ahead: int | None = None  # in the queue
-
-
 class Dispatcher:
-    def __init__(self, engine: EngineProcess, settings: Settings) -> None:
-        self.engine = engine
-        self.slots = engine.request.slots or 0  # until the model has loaded
-        self.model = str(engine.request.config.hf_repo)
+    info: ModelInfo  # once it has started
+
+    def __init__(self, name: str, requests: Sequence[Load], settings: Settings) -> None:
+        """`requests` has one for each device."""
+        self.name = name
+        self.config = requests[0].config
         self.settings = settings
-        self.conversions = ConversionPool()
+        self.workers = [Supervisor(request, settings) for request in requests]
+        self.metrics = ModelMetrics(name)
+        self.is_empty = asyncio.Event()  # No stream is open.
+        self.is_empty.set()
+        self._tasks: list[asyncio.Task[None]] = []
         self._library: Library | None = None
-        self._estimate: int | None = None
+        self._not_restarting = threading.Event()
         self._ids = itertools.count()
         self._channels: dict[int, Channel] = {}
-        self._admissions: dict[int, Admission] = {}
-        # Each stream in one of the first two takes up a slot.
+        self._queue = Queue(lambda id, error: self._channels[id].fail(error), settings.restart_wait)
+        # Each stream in one of these two takes up a slot.
         self._reserved: dict[int, asyncio.TimerHandle] = {}
-        self._running: set[int] = set()
-        self._live: set[int] = set()  # of those that are running
-        # In order of arrival.
-        self._waiting_live: dict[int, asyncio.TimerHandle | None] = {}
-        self._waiting_background: dict[int, asyncio.TimerHandle | None] = {}
+        self._worker_of: dict[int, Supervisor] = {}
         self._flush_timers: dict[int, Deadline] = {}
         self._texts_at_timer: dict[int, int] = {}
 
+    async def start(self) -> None:
+        """Returns once the workers and the default voice are warm. `stop` must follow, even if it fails."""
+        self._tasks = [asyncio.create_task(worker.run(self)) for worker in self.workers]
+        self.info = info = (await asyncio.gather(*(worker.first_load for worker in self.workers)))[0]
+        self._library = library = await in_daemon_thread(
+            lambda: open_library(self.config, info.voices, self._encode, may_be_empty=True)
+        )
+        if info.voices.kind == "piper":  # A Piper voice is a model, which a replacement worker must load too.
+            voice = await asyncio.wrap_future(library.request(library.find(None)))
+            assert isinstance(voice, PiperFile)
+            for worker in self.workers:
+                worker.request = replace(worker.request, warm_voice=voice)
+
+    async def stop(self) -> None:
+        """Returns once the workers' processes have ended."""
+        self._library = None
+        tasks, self._tasks = self._tasks, []
+        for task in tasks:
+            task.cancel()
+        try:
+            await asyncio.gather(*tasks, return_exceptions=True)
+        finally:
+            self._not_restarting.set()
+
     def library(self) -> Library:
-        """Raises unless the model is ready."""
         if self._library is None:
             raise RequestError("the model is not ready", "overloaded")
         return self._library
 
-    @property
-    def used(self) -> int:
-        return len(self._reserved) + len(self._running)
+    def check_serving(self) -> None:
+        """For new connections, which another server may be able to take at once."""
+        if not self.is_serving:
+            raise RequestError("the engine is restarting", "overloaded")
 
     @property
-    def queued(self) -> int:
-        return len(self._waiting_live) + len(self._waiting_background)
+    def is_serving(self) -> bool:
+        return any(worker.engine for worker in self.workers)
+
+    @property
+    def slots(self) -> int:
+        return sum(worker.slots for worker in self.workers)
 
     @property
     def capacity(self) -> int:
-        """The most live streams that may run at once."""
-        if self._estimate is None or self.settings.overload:
-            return self.slots
-        return min(self._estimate, self.slots)
+        return sum(worker.capacity for worker in self.workers)
+
+    @property
+    def streams(self) -> int:
+        return len(self._channels)
+
+    @property
+    def used(self) -> int:
+        return len(self._reserved) + len(self._worker_of)
+
+    @property
+    def queued(self) -> int:
+        return len(self._queue)
 
     @property
     def is_full(self) -> bool:
-        return not self._has_room(background=False) and len(self._waiting_live) >= self.settings.max_queue
-
-    def _has_room(self, background: bool) -> bool:
-        if background:  # It leaves a slot for each live stream that is waiting for capacity.
-            return self.used + len(self._waiting_live) < self.slots
-        return self.used < self.slots and len(self._live) < self.capacity
-
-    async def load(self) -> None:
-        engine = self.engine
-        info = await engine.loaded()
-        self.slots = info.slots
-        listening = asyncio.create_task(self._listen())  # for the default voice to be prepared
-        try:
-            self._library = await _in_daemon_thread(
-                lambda: open_library(engine.request.config, info.voices, engine.encode, may_be_empty=True)
-            )
-        finally:
-            listening.cancel()
-            await asyncio.gather(listening, return_exceptions=True)
-
-    async def run(self) -> None:
-        """Runs until the engine stops, then fails every stream and raises `EngineStopped`."""
-        try:
-            await self._listen()
-        except EngineStopped as error:
-            self._library = None
-            for channel in self._channels.values():
-                channel.fail(RequestError(str(error), "engine_failed"))
-            raise
+        return not self._place(background=False) and self._queue.live >= self.settings.max_queue
 
     @contextmanager
     def open(
-        self, voices: Sequence[str | None], sampling: Sampling, text: TextOptions, admission: Admission
+        self,
+        voices: Sequence[str | None] | Prepared,
+        sampling: Sampling,
+        text: TextOptions,
+        admission: Admission,
+        **origin: object,  # for the log
     ) -> Iterator[Channel]:
         library = self.library()
-        entries = list(map(library.find, voices))
+        entries = list(map(library.find, voices)) if isinstance(voices, Sequence) else []
         # Live streams wait only while there is no room, so this also keeps a newcomer from overtaking them.
-        if admission.reserve and not self._has_room(admission.background):
+        if admission.reserve and not self._place(admission.background):
             raise RequestError("no free channels", "overloaded")
         id = next(self._ids)
-        channel = Channel(Stream(id, sampling, text, self.settings), self._update)
-        self._channels[id], self._admissions[id] = channel, admission
+        meter = Meter(self.metrics, not admission.background, self.settings.log_text, origin)
+        channel = Channel(Stream(id, sampling, text, self.settings), admission, meter, self._update)
+        self._channels[id] = channel
+        self.is_empty.clear()
         self._flush_timers[id] = Deadline(lambda: _flush_stalled(channel))
         if admission.reserve:
             self._reserved[id] = asyncio.get_running_loop().call_later(
                 self.settings.reserve_for, self._release, id
             )
-        casting = _cast_when_ready(channel, list(map(library.request, entries)))
+        casting = None
         try:
+            if isinstance(voices, Sequence):
+                casting = cast_when_ready(channel, list(map(library.request, entries)))
+            else:
+                channel.offer_voices((voices,))
             yield channel
+        except RequestError as error:
+            meter.ended_by(error)
+            raise
         finally:
             if casting:
                 casting.cancel()
-            channel.closed = True
-            del self._channels[id], self._admissions[id]
-            _cancel(self._flush_timers, id)
-            self._texts_at_timer.pop(id, None)
-            self._release(id)
-            self.engine.send(Forget(id))
+            self._close(channel)
 
-    async def _listen(self) -> None:
-        while True:
-            self._deliver(*await self.engine.next_report())
+    def _close(self, channel: Channel) -> None:
+        id, channel.closed = channel.stream.id, True
+        del self._channels[id]
+        self._flush_timers.pop(id).cancel()
+        self._texts_at_timer.pop(id, None)
+        self._release(id)
+        for worker in self.workers:
+            worker.send(Forget(id))
+        channel.meter.close()
+        if not self._channels:
+            self.is_empty.set()
 
-    def _deliver(self, report: Report, frames: list[np.ndarray]) -> None:
+    def _encode(self, voice: Raw) -> Prepared:
+        """For the library's threads."""
+        self._not_restarting.wait(self.settings.restart_wait)
+        engines = [engine for worker in self.workers if (engine := worker.engine)]
+        if not engines:
+            raise RequestError("the engine has stopped", "engine_failed")
+        needing = engines if isinstance(voice, PiperFile) else engines[:1]
+        return [engine.encode(voice) for engine in needing][-1]
+
+    # From the workers
+
+    def on_up(self) -> None:
+        self._not_restarting.set()
+        self._queue.set_restarting(False)
+        self._admit()
+
+    def on_down(self, worker: Supervisor, cause: str) -> None:
+        if not self.is_serving:
+            self._not_restarting.clear()
+            self._queue.set_restarting(True)
+        lost = [self._channels[id] for id in sorted(worker.running, reverse=True)]
+        for channel in lost:
+            self._leave_slot(channel.stream.id)
+        for channel in lost:
+            if channel.stream.rewind():
+                self._queue.add(channel.stream.id, channel.admission, in_front=True)
+                self._update(channel)
+            else:
+                channel.fail(RequestError(cause, "engine_failed"))
+        self._admit()
+
+    def on_report(self, worker: Supervisor, report: Report, frames: list[np.ndarray]) -> None:
         touched: dict[int, Channel] = {}
 
-        def live(id: int) -> Stream | None:
-            if id not in self._running:
-                return None  # closed while the tick ran
-            return touched.setdefault(id, self._channels[id]).stream
+        def live(id: int) -> Channel | None:
+            """`None` if it was closed while the tick ran."""
+            return touched.setdefault(id, self._channels[id]) if id in worker.running else None
 
-        if report.capacity is not None:
-            self._estimate = report.capacity
+        if report.tick_seconds is not None:
+            self.metrics.observe_tick(report.tick_seconds)
         for id, time in report.words:
-            if stream := live(id):
-                stream.on_word(time)
+            if channel := live(id):
+                channel.stream.on_word(time)
+        now = asyncio.get_running_loop().time()
         for id, frame, flags in zip(report.voiced, frames, report.flags, strict=True):
-            if id in self._running:
+            if id in worker.running:
                 channel = self._channels[id]
+                channel.meter.on_frame(now, channel.stream)
                 channel.stream.on_frame(frame, flags)
                 channel.wake()
                 if channel.stream.hold_is_stale:
                     touched[id] = channel
         for id, entries in report.starved.items():
-            if stream := live(id):
-                stream.on_starved(entries)
+            if channel := live(id):
+                channel.stream.on_starved(entries)
+                channel.meter.excuse_gap()
         for id in report.finished:
-            if stream := live(id):
-                stream.on_segment_finished()
+            if channel := live(id):
+                channel.stream.on_segment_finished()
+                channel.meter.excuse_gap()
         for id, error in report.failed.items():
-            if stream := live(id):
-                stream.fail(error)
+            if channel := live(id):
+                channel.stream.fail(error)
         for channel in touched.values():
             self._update(channel)
             channel.wake()
         self._admit()
+
+    # Slots
 
     def _update(self, channel: Channel) -> None:
         """Act on whatever has changed in a stream."""
         if channel.closed:
             return
         stream, id = channel.stream, channel.stream.id
-        wants_slot = stream.wants_slot
-        if wants_slot and id in self._running:
+        wants_slot, worker = stream.wants_slot, self._worker_of.get(id)
+        if wants_slot and worker:
             # A stream with text beyond a flush keeps its place, so that it cannot be refused in mid-turn.
-            self._begin(stream)
-        elif wants_slot and id not in self._waiting_live and id not in self._waiting_background:
-            _cancel(self._reserved, id)
-            self._enqueue(channel)
-        elif (id in self._running and not stream.in_slot) or stream.generated or stream.error:
+            self._begin(channel, worker)
+        elif wants_slot and id not in self._queue:
+            self._unreserve(id)
+            if worker := self._place(channel.admission.background):
+                self._begin(channel, worker)
+            else:
+                self._queue.add(id, channel.admission)
+        elif (worker and not stream.in_slot) or stream.generated or stream.error:
             self._release(id)
-        if commands := stream.take_commands():
-            self.engine.send(*commands)
+        if worker and (commands := stream.take_commands()):
+            worker.send(*commands)
 
         timer = self._flush_timers[id]
         if (delay := stream.flush_delay) is None:
@@ -203,73 +262,42 @@ class Dispatcher:
             self._texts_at_timer[id] = stream.texts_received
             timer.set(delay)
 
-    def _enqueue(self, channel: Channel) -> None:
-        id = channel.stream.id
-        admission = self._admissions[id]
-        waiting = self._waiting_background if admission.background else self._waiting_live
-        ahead = self.queued if admission.background else len(waiting)
-        if self._has_room(admission.background):
-            self._begin(channel.stream)
-        elif admission.max_ahead is not None and ahead >= admission.max_ahead:
-            channel.fail(RequestError("no free channels, and the queue is full", "overloaded"))
-        elif admission.max_wait is None:
-            waiting[id] = None
-        else:
-            error = RequestError(f"no free channels for {admission.max_wait:g} s", "overloaded")
-            waiting[id] = asyncio.get_running_loop().call_later(admission.max_wait, channel.fail, error)
+    def _place(self, background: bool) -> Supervisor | None:
+        """The least loaded worker with room. A background stream leaves a slot for each waiting live one."""
+        if self.used + (self._queue.live if background else 0) >= self.slots:
+            return None
+        roomy = [worker for worker in self.workers if worker.has_room(background)]
+        return min(roomy, key=lambda worker: worker.load, default=None)
 
-    def _begin(self, stream: Stream) -> None:
-        self._running.add(stream.id)
-        if not (background := self._admissions[stream.id].background):
-            self._live.add(stream.id)
-        self.engine.send(stream.begin_segment(background), *stream.take_commands())
+    def _begin(self, channel: Channel, worker: Supervisor) -> None:
+        stream, background = channel.stream, channel.admission.background
+        self._worker_of[stream.id] = worker
+        worker.running.add(stream.id)
+        if not background:
+            worker.live.add(stream.id)
+        worker.send(stream.begin_segment(background), *stream.take_commands())
 
     def _release(self, id: int) -> None:
-        _cancel(self._reserved, id)
-        _cancel(self._waiting_live, id)
-        _cancel(self._waiting_background, id)
-        if id in self._running:
-            self._running.remove(id)
-            self._live.discard(id)
-            self.engine.send(Close(id))  # before the slot's next `Open`
+        self._unreserve(id)
+        self._queue.remove(id)
+        self._leave_slot(id)
         self._admit()
 
+    def _unreserve(self, id: int) -> None:
+        if timer := self._reserved.pop(id, None):
+            timer.cancel()
+
+    def _leave_slot(self, id: int) -> None:
+        if worker := self._worker_of.pop(id, None):
+            worker.running.remove(id)
+            worker.live.discard(id)
+            worker.send(Close(id))  # before the slot's next `Open`
+
     def _admit(self) -> None:
-        for waiting, background in ((self._waiting_live, False), (self._waiting_background, True)):
-            while waiting and self._has_room(background) and self._library is not None:
-                first = next(iter(waiting))
-                _cancel(waiting, first)
-                self._begin(self._channels[first].stream)
-
-
-async def _in_daemon_thread(work: Callable[[], Library]) -> Library:
-    """So that Ctrl-C does not wait for a download."""
-    result = Future[Library]()
-    result.set_running_or_notify_cancel()
-    with ThreadPool(1) as pool:
-        pool.apply_async(work, (), {}, result.set_result, result.set_exception)
-        return await asyncio.wrap_future(result)
-
-
-def _cast_when_ready(channel: Channel, voices: list[Future[Prepared]]) -> asyncio.Task[None] | None:
-    async def wait() -> None:
-        try:
-            # Shielded, because other streams may be waiting for the same voices.
-            prepared = await asyncio.shield(asyncio.gather(*map(asyncio.wrap_future, voices)))
-        except Exception as error:
-            known = isinstance(error, RequestError)
-            channel.fail(
-                error
-                if known
-                else RequestError(f"cannot prepare the voice: {first_line(error)}", "engine_failed")
-            )
-        else:
-            channel.offer_voices(cast(prepared))
-
-    if all(voice.done() and not voice.exception() for voice in voices):
-        channel.offer_voices(cast([voice.result() for voice in voices]))
-        return None
-    return asyncio.create_task(wait())
+        for background in (False, True):
+            while (id := self._queue.first(background)) is not None and (worker := self._place(background)):
+                self._queue.remove(id)
+                self._begin(self._channels[id], worker)
 
 
 def _flush_stalled(channel: Channel) -> None:
@@ -277,8 +305,3 @@ def _flush_stalled(channel: Channel) -> None:
         channel.flush(confirm=False)
     except RequestError as error:
         channel.fail(error)
-
-
-def _cancel(timers: dict[int, Any], id: int) -> None:
-    if timer := timers.pop(id, None):
-        timer.cancel()

@@ -11,14 +11,16 @@ import tempfile
 import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import IO, Any
 
 import numpy as np
 
 from ..engine.messages import (
     HEADER,
+    LOADING_STALL_SECONDS,
     Acknowledge,
+    Alive,
     Command,
     Encode,
     Encoded,
@@ -32,6 +34,8 @@ from ..engine.slots import MAX_SLOTS, ModelInfo
 from ..engine.voice_setup import check_folders
 from ..voices.errors import RequestError, VoxtickError
 from ..voices.formats import Prepared, Raw
+
+WATCH_SECONDS = 0.25
 
 
 class EngineStopped(VoxtickError):
@@ -58,6 +62,19 @@ class EngineProcess:
         self._job_ids = itertools.count()
         self._jobs: dict[int, Future[Encoded]] | None = {}  # until the engine stops
         self._jobs_lock = threading.Lock()
+        self._silent_for, self._next_within = 0.0, float(LOADING_STALL_SECONDS)
+        self._is_hung = False
+
+    async def watch(self, patience: float) -> None:
+        """Gives the worker up once it has been silent for too long.
+
+        It counts turns and not the clock, so that a stall of the gateway is not held against the worker.
+        """
+        while self._silent_for <= max(patience, self._next_within):
+            await asyncio.sleep(WATCH_SECONDS)
+            self._silent_for += WATCH_SECONDS
+        self._is_hung = True
+        self._writer.transport.abort()
 
     async def loaded(self) -> ModelInfo:
         answer = await self._receive()
@@ -95,7 +112,7 @@ class EngineProcess:
         self._outbox = []
 
     async def next_report(self) -> tuple[Report, list[np.ndarray]]:
-        """A tick's report and its frames. Raises `EngineStopped` if the worker has died."""
+        """A tick's report and its frames. Raises `EngineStopped` if the worker has died or hangs."""
         while isinstance(report := await self._receive(), Encoded):
             if self._jobs:
                 self._jobs.pop(report.job).set_result(report)
@@ -106,9 +123,15 @@ class EngineProcess:
 
     async def _receive(self) -> Any:
         try:
-            return await receive(self._reader)
+            while True:
+                message, self._silent_for = await receive(self._reader), 0.0
+                if not isinstance(message, Alive):
+                    return message
+                self._next_within = message.next_within
         except (asyncio.IncompleteReadError, ConnectionError):
             self.abandon_jobs()
+            if self._is_hung:
+                raise EngineStopped(f"the engine process hung for {self._silent_for:.0f} s") from None
             code = await self._process.wait()
             cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
             raise EngineStopped(f"the engine process {cause}") from None
@@ -121,7 +144,7 @@ async def receive(reader: asyncio.StreamReader) -> Any:
 
 
 @asynccontextmanager
-async def start_engine(request: Load) -> AsyncIterator[EngineProcess]:
+async def start_engine(request: Load, patience: float) -> AsyncIterator[EngineProcess]:
     check_folders(request.config)
     ours, theirs = socket.socketpair()
     shared = _anonymous_file()
@@ -137,12 +160,14 @@ async def start_engine(request: Load) -> AsyncIterator[EngineProcess]:
         )
     reader, writer = await asyncio.open_connection(sock=ours)
     engine = EngineProcess(request, process, reader, writer, shared)
+    watching = asyncio.create_task(engine.watch(patience))
     try:
         writer.write(pack(request))
         yield engine
     finally:
+        watching.cancel()
         engine.abandon_jobs()
-        if process.returncode is None:
+        with suppress(ProcessLookupError):
             process.kill()
         writer.close()
         shared.close()

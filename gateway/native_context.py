@@ -8,17 +8,20 @@ from typing import Any
 
 from ..engine.slots import Flag
 from ..voices.errors import RequestError
+from .admission import Admission
 from .conversion import Frame
-from .dispatcher import Admission, Dispatcher
+from .dispatcher import Dispatcher
 from .events import IS_EOS, Audio, Event, Spoken, Starved
 from .native_wire import Open
+from .state import Gateway
 
 Message = dict[str, Any]
 
 
 class Context:
-    def __init__(self, dispatcher: Dispatcher, request: Open) -> None:
-        settings = dispatcher.settings
+    def __init__(self, gateway: Gateway, request: Open, **origin: object) -> None:
+        settings, dispatcher = gateway.settings, gateway.models.find(request.model)
+        self.model = dispatcher.name
         voices = _choose_voices(dispatcher, request)
         text = replace(
             settings.text_options(request.language, request.pronunciations), dialogue=len(voices) > 1
@@ -29,9 +32,11 @@ class Context:
         self._transcript = _Transcript(settings.max_queued_text)
         self._sent_s = 0.0
         self._stack = ExitStack()
-        self.channel = self._stack.enter_context(dispatcher.open(voices, request.sampling(), text, admission))
+        self.channel = self._stack.enter_context(
+            dispatcher.open(voices, request.sampling(), text, admission, **origin)
+        )
         self._conversion = self._stack.enter_context(
-            dispatcher.conversions.open(request.encoding, request.sample_rate, request.speed)
+            gateway.conversions.open(request.encoding, request.sample_rate, request.speed)
         )
         self.bytes_per_second = self._conversion.converter.bytes_per_second
 
@@ -80,10 +85,6 @@ class Context:
 
 
 def _choose_voices(dispatcher: Dispatcher, request: Open) -> list[str | None]:
-    if request.model not in (None, dispatcher.model):
-        raise RequestError(
-            f"unknown model {request.model!r:.200}: this server has {dispatcher.model!r}", "unknown_model"
-        )
     if request.voice and request.voices:
         raise RequestError("give voice or voices, not both")
     if len(request.voices) > 1 and dispatcher.library().format.kind == "prefix":

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from importlib.metadata import version
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from ..voices.errors import RequestError
+from .drain import SHUTTING_DOWN
 from .native_context import Context, Message
 from .native_wire import (
     WIRES,
@@ -31,6 +33,8 @@ router = APIRouter()
 VERSION = version("voxtick")
 MAX_UNSENT_REPLIES = 256  # Past this, the client's messages wait until it reads.
 FINISHED_CONTEXTS_KEPT = 1024
+DRAIN_QUIET_SECONDS = 1.0  # A client that has just connected is about to open a context.
+DRAIN_POLL_SECONDS = 0.1
 
 
 @router.websocket("/v1/stream")
@@ -46,8 +50,10 @@ class _Connection:
 
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
-        self._dispatcher = dispatcher = peer.dispatcher
-        self._default_voice = dispatcher.library().default
+        self._gateway = peer.gateway
+        dispatcher = self._gateway.models.find(None)
+        dispatcher.check_serving()
+        self._defaults = {"model": dispatcher.name, "voice": dispatcher.library().default}
         if dispatcher.is_full:
             raise RequestError("there is no room for a stream, and the queue is full", "overloaded")
         if (wire := peer.query.get("wire", "msgpack")) not in WIRES:
@@ -55,25 +61,43 @@ class _Connection:
         self._encode = WIRES[wire]
         self._outbox: asyncio.Queue[Message] = asyncio.Queue()
         self._unsent_replies = 0
+        self._all_replied = asyncio.Event()
+        self._has_finished_one = False
         self._contexts: dict[ContextId, tuple[Context, asyncio.Task[None]]] = {}
         self._failed: dict[ContextId, bool] = {}  # for each context that has lately finished
 
     async def serve(self) -> None:
-        ready = {
-            "type": "ready",
-            "version": VERSION,
-            "model": self._dispatcher.model,
-            "voice": self._default_voice,
-        }
-        self._reply(ready)
+        self._reply({"type": "ready", "version": VERSION, **self._defaults})
         try:
-            await until_first(self._listen(), self._write(), self._peer.watch_idleness(self._is_idle))
+            idleness = self._peer.watch_idleness(self._is_idle)
+            await until_first(self._listen(), self._write(), idleness, self._leave_when_draining())
         except RequestError as error:
             await self._peer.send(self._encode(_error(error)))
             await self._peer.close(error)
         finally:
             for id in list(self._contexts):
                 self._remove(id)
+
+    async def _leave_when_draining(self) -> None:
+        """At the first moment that cuts nothing. Contexts get no error, so that they can be resumed."""
+        drain = self._gateway.drain
+        await drain.started.wait()
+        self._has_finished_one = False
+        while not drain.over.is_set():
+            if self._contexts:
+                is_good_moment = drain.half_over.is_set() and self._is_idle()
+            else:
+                is_good_moment = self._has_finished_one or self._peer.silent_for > DRAIN_QUIET_SECONDS
+            if is_good_moment and not self._unsent_replies:
+                break
+            with suppress(TimeoutError):
+                async with asyncio.timeout(DRAIN_POLL_SECONDS):
+                    self._all_replied.clear()
+                    await self._all_replied.wait()
+        error = RequestError(SHUTTING_DOWN, "overloaded")
+        for context, _ in self._contexts.values():
+            context.channel.meter.ended_by(error)
+        raise error
 
     def _reply(self, message: Message) -> None:
         self._unsent_replies += 1
@@ -84,6 +108,8 @@ class _Connection:
             await self._peer.send(self._encode(await self._outbox.get()))
             self._unsent_replies -= 1
             self._outbox.task_done()
+            if not self._unsent_replies:
+                self._all_replied.set()
 
     async def _listen(self) -> None:
         while True:
@@ -99,6 +125,7 @@ class _Connection:
                 await self._obey(id, parse(fields))
             except RequestError as error:
                 if id is None:
+                    self._peer.note(error)
                     self._reply(_error(error))
                 else:
                     self._fail(id, error)
@@ -117,14 +144,13 @@ class _Connection:
                 case Tokens():
                     context.channel.add_tokens(message.tokens, message.text)
                 case Codes():
-                    raise RequestError(
-                        f"the model {self._dispatcher.model!r} is not a codec, so it takes no codes"
-                    )
+                    raise RequestError(f"the model {context.model!r} is not a codec, so it takes no codes")
                 case Flush():
                     context.channel.flush(confirm=True)
                 case End():
                     context.channel.end()
                 case Cancel():
+                    context.channel.meter.ended_by("cancel")
                     self._finish(
                         id, {"type": "done", "reason": "cancel", "heard": context.heard(message.played_s)}
                     )
@@ -137,9 +163,9 @@ class _Connection:
     def _open(self, id: ContextId, request: Open) -> None:
         if id in self._contexts:
             raise RequestError("this context is open already")
-        if len(self._contexts) >= (limit := self._dispatcher.settings.max_contexts):
+        if len(self._contexts) >= (limit := self._gateway.settings.max_contexts):
             raise RequestError(f"a socket can have at most {limit} open contexts: end or cancel one", "limit")
-        context = Context(self._dispatcher, request)
+        context = Context(self._gateway, request, route=self._peer.route, context=id)
         self._peer.allow_for(context.bytes_per_second)
         self._contexts[id] = context, asyncio.create_task(self._speak(id, context))
 
@@ -161,12 +187,16 @@ class _Connection:
             self._finish(id, {"type": "done", "reason": "end"})
 
     def _fail(self, id: ContextId, error: RequestError) -> None:
-        logger.warning("ended a context: %r", str(error))
+        meter = self._contexts[id][0].channel.meter if id in self._contexts else None
+        if meter:
+            meter.ended_by(error)
+        self._peer.note(error, meter and meter.id)
         self._finish(id, _error(error))
 
     def _finish(self, id: ContextId, last: Message) -> None:
         self._remove(id)
         self._reply(last | {"context": id})
+        self._has_finished_one = True
         self._failed.pop(id, None)
         self._failed[id] = last["type"] == "error"
         if len(self._failed) > FINISHED_CONTEXTS_KEPT:

@@ -1,7 +1,6 @@
 """What both websockets do with a connection: admit it, and wait on it only for so long."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from time import monotonic
@@ -10,17 +9,25 @@ from fastapi import WebSocket, WebSocketDisconnect
 from starlette.types import Message
 
 from ..voices.errors import RequestError
+from .access import check_key
 from .channel import SECONDS_PER_TURN
 from .deadline import Deadline
-from .routing import check_key, counted, dispatcher_of, refusal
+from .drain import SHUTTING_DOWN
+from .meter import note_refusal
+from .routing import gateway_of, refusal, route_of
+from .settings import Settings
 from .transport import EXTENSION
 
-logger = logging.getLogger(__name__)
-
-CLOSE_NORMAL, CLOSE_POLICY_VIOLATION = 1000, 1008
+CLOSE_NORMAL, CLOSE_POLICY_VIOLATION, CLOSE_RESTART = 1000, 1008, 1012
 CLOSE_OF_CODE = {"overloaded": 1013, "engine_failed": 1011}
 MAX_CLOSE_REASON_BYTES = 123
 USUAL_BYTES_PER_SECOND = 48_000  # 16 bits at 24 kHz
+STOPPED_READING = "the client stopped reading"
+
+
+def send_timeout_for(settings: Settings, bytes_per_second: float) -> float:
+    """A client that reads as it plays empties its buffers in steps, longer ones in a lean format."""
+    return settings.send_timeout * max(1, USUAL_BYTES_PER_SECOND / bytes_per_second)
 
 
 async def accept(socket: WebSocket, prepare: Callable[["Peer"], Callable[[], Awaitable[None]]]) -> None:
@@ -28,26 +35,27 @@ async def accept(socket: WebSocket, prepare: Callable[["Peer"], Callable[[], Awa
     with ExitStack() as stack:
         try:
             check_key(socket)
-            stack.enter_context(counted(socket))
+            stack.enter_context(gateway_of(socket).connection())
             serve = prepare(peer := Peer(socket))
         except RequestError as error:
-            await socket.send_denial_response(refusal(error))
+            await socket.send_denial_response(refusal(socket, error))
             return
         with suppress(WebSocketDisconnect):
             await socket.accept()
             try:
                 await peer.unless_stuck(serve)
             except TimeoutError:
-                logger.warning("dropped a client that stopped reading")
+                peer.note(RequestError(STOPPED_READING, "limit"))
 
 
 class Peer:
     def __init__(self, socket: WebSocket) -> None:
-        self.dispatcher = dispatcher_of(socket)
+        self.gateway = gateway_of(socket)
+        self.route = str(route_of(socket))
         self.query = {name: value for name, value in socket.query_params.items() if value}
         self._socket = socket
         self._try_send = socket.scope["extensions"][EXTENSION]["call"]
-        self._settings = self.dispatcher.settings
+        self._settings = self.gateway.settings
         self._send_timeout = self._settings.send_timeout
         self._patience = asyncio.timeout(None)
         self._stuck = Deadline(self._give_up)
@@ -68,9 +76,14 @@ class Peer:
             self._patience.reschedule(0)
 
     def allow_for(self, bytes_per_second: float) -> None:
-        """A client that reads as it plays empties its buffers in steps, longer ones in a lean format."""
-        timeout = self._settings.send_timeout * USUAL_BYTES_PER_SECOND / bytes_per_second
-        self._send_timeout = max(self._send_timeout, timeout)
+        self._send_timeout = max(self._send_timeout, send_timeout_for(self._settings, bytes_per_second))
+
+    def note(self, error: RequestError, stream: str | None = None) -> None:
+        note_refusal(error, self._settings.log_text, stream=stream, route=self.route)
+
+    @property
+    def silent_for(self) -> float:
+        return monotonic() - self._received_at
 
     async def receive(self) -> str | bytes:
         self._busy += monotonic() - self._received_at
@@ -86,7 +99,7 @@ class Peer:
     async def watch_idleness(self, is_idle: Callable[[], bool]) -> None:
         """Raises once the client has been silent for too long, with nothing to wait for."""
         timeout = self._settings.idle_timeout
-        while (left := self._received_at + timeout - monotonic()) > 0 or not is_idle():  # noqa: ASYNC110
+        while (left := timeout - self.silent_for) > 0 or not is_idle():  # noqa: ASYNC110
             await asyncio.sleep(left if left > 0 else timeout)
         raise RequestError(f"no message came for {timeout:g} s", "limit")
 
@@ -103,6 +116,7 @@ class Peer:
 
     async def close(self, error: RequestError | None = None) -> None:
         code = CLOSE_OF_CODE.get(error.code, CLOSE_POLICY_VIOLATION) if error else CLOSE_NORMAL
+        code = CLOSE_RESTART if str(error) == SHUTTING_DOWN else code
         reason = str(error or "").encode(errors="replace")[:MAX_CLOSE_REASON_BYTES].decode(errors="ignore")
         await self._transmit({"type": "websocket.close", "code": code, "reason": reason})
 

@@ -1,94 +1,122 @@
-"""What all routes share: keys, the count of connections, the shape of errors, and running two tasks."""
+"""What all routes share: bodies, the shape of errors, and running tasks together."""
 
 import asyncio
-import hmac
-from collections.abc import AsyncIterator, Coroutine, Iterator
-from contextlib import contextmanager
+from codecs import BOM_UTF8
+from collections.abc import AsyncIterator, Coroutine
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi.requests import HTTPConnection, Request
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ValidationError
 
+from ..engine.config import explain
 from ..voices.errors import RequestError
-from .dispatcher import Dispatcher
+from .meter import note_refusal
+from .state import Gateway
 
+Body = TypeVar("Body", bound=BaseModel)
+
+OPENAI_ROUTE = "/v1/audio/speech"
 STATUS_OF_CODE = {
     "bad_request": 400,
     "unauthorized": 401,
     "forbidden": 403,
     "unknown_voice": 404,
+    "unknown_model": 404,
     "conflict": 409,
     "limit": 413,
+    "load_failed": 422,
     "overloaded": 503,
     "engine_failed": 503,
 }
+HEADERS_OF_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
-def dispatcher_of(connection: HTTPConnection) -> Dispatcher:
-    return connection.app.state.dispatcher
+class Error(BaseModel):
+    statusCode: int
+    message: str
+    error: str
+    code: str
 
 
-def check_key(connection: HTTPConnection) -> None:
-    settings = dispatcher_of(connection).settings
-    if settings.api_keys and not _offers(connection, settings.api_keys + settings.admin_keys):
-        raise RequestError("send a valid key, as a Bearer token or as api_key in the query", "unauthorized")
+class OpenAIErrorDetail(BaseModel):
+    message: str
+    type: str
+    param: str | None
+    code: str
 
 
-def check_admin_key(connection: HTTPConnection) -> None:
-    settings = dispatcher_of(connection).settings
-    if not settings.admin_keys:
-        raise RequestError(
-            "this needs an admin key, and the server was started without --admin-key", "forbidden"
-        )
-    if not _offers(connection, settings.admin_keys):
-        is_user = _offers(connection, settings.api_keys)
-        raise RequestError("send the admin key as a Bearer token", "forbidden" if is_user else "unauthorized")
+class OpenAIError(BaseModel):
+    error: OpenAIErrorDetail
 
 
-def _offers(connection: HTTPConnection, keys: tuple[str, ...]) -> bool:
-    scheme, _, credentials = connection.headers.get("authorization", "").partition(" ")
-    # Starlette decodes headers as Latin-1 and the query as UTF-8.
-    offered = (
-        credentials.strip().encode("latin-1") if scheme.lower() == "bearer" else b"",
-        connection.headers.get("kyutai-api-key", "").encode("latin-1"),
-        connection.query_params.get("api_key", "").encode(),
-        connection.query_params.get("auth_id", "").encode(),
-    )
-    return any(hmac.compare_digest(key.encode(), attempt) for key in keys for attempt in offered)
+def errors(shape: type[BaseModel] = Error) -> dict[int | str, dict[str, Any]]:
+    """A route's failures, for the OpenAPI document."""
+    return {
+        "4XX": {"model": shape, "description": "Refused. `message` names the cause."},
+        503: {"model": shape, "description": "Starting, full, restarting or shutting down."},
+    }
+
+
+def gateway_of(connection: HTTPConnection) -> Gateway:
+    return connection.app.state.gateway
 
 
 async def body_chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
-    patience, chunks, size = dispatcher_of(request).settings.send_timeout, request.stream(), 0
+    too_large = RequestError(f"the body is larger than {limit} bytes", "limit")
+    if int(request.headers.get("content-length", 0)) > limit and "expect" in request.headers:
+        raise too_large  # The client is waiting to hear whether to send it.
+    patience, chunks, size = gateway_of(request).settings.send_timeout, request.stream(), 0
     try:
         while (chunk := await asyncio.wait_for(anext(chunks, None), patience)) is not None:
             if (size := size + len(chunk)) > limit:
-                raise RequestError(f"the body is larger than {limit} bytes", "limit")
+                raise too_large
             yield chunk
     except TimeoutError:
         raise RequestError(f"the body stopped coming for {patience:g} s") from None
 
 
-@contextmanager
-def counted(connection: HTTPConnection) -> Iterator[None]:
-    state, limit = connection.app.state, dispatcher_of(connection).settings.max_sockets
-    if state.sockets >= limit:
-        raise RequestError(f"the server is at its limit of {limit} sockets", "overloaded")
-    state.sockets += 1
+async def read_json(request: Request, shape: type[Body]) -> Body:
+    """FastAPI's own way would read a body of any size, before the key is checked."""
+    limit = gateway_of(request).settings.max_message_bytes
+    body = b"".join([chunk async for chunk in body_chunks(request, limit)])
     try:
-        yield
-    finally:
-        state.sockets -= 1
+        return shape.model_validate_json(body.removeprefix(BOM_UTF8))
+    except ValidationError as error:
+        field = next(map(str, error.errors(include_input=False)[0]["loc"]), None)
+        raise RequestError(f"bad body: {explain(error)}", field=field and field[:200]) from None
 
 
-def error_response(status: int, message: str) -> JSONResponse:
-    return JSONResponse(
-        {"statusCode": status, "message": message, "error": HTTPStatus(status).phrase}, status
-    )
+def takes(shape: type[BaseModel]) -> dict[str, Any]:
+    """For the `openapi_extra` of a route that calls `read_json`."""
+    content = {"application/json": {"schema": shape.model_json_schema()}}
+    return {"requestBody": {"required": True, "content": content}}
 
 
-def refusal(error: RequestError) -> JSONResponse:
-    return error_response(STATUS_OF_CODE[error.code], str(error))
+def error_response(
+    connection: HTTPConnection, error: RequestError, status: int | None = None
+) -> JSONResponse:
+    status = status or STATUS_OF_CODE[error.code]
+    message = str(error).encode(errors="replace").decode()
+    if connection.scope["path"] == OPENAI_ROUTE:
+        kind = "server_error" if status >= 500 else "invalid_request_error"
+        body = OpenAIError(
+            error=OpenAIErrorDetail(message=message, type=kind, param=error.field, code=error.code)
+        )
+    else:
+        body = Error(statusCode=status, message=message, error=HTTPStatus(status).phrase, code=error.code)
+    return JSONResponse(body.model_dump(), status, HEADERS_OF_STATUS.get(status))
+
+
+def refusal(connection: HTTPConnection, error: RequestError, stream: str | None = None) -> JSONResponse:
+    note_refusal(error, gateway_of(connection).settings.log_text, stream=stream, route=route_of(connection))
+    return error_response(connection, error)
+
+
+def route_of(connection: HTTPConnection) -> str | None:
+    """Its pattern, since the address itself may hold a key."""
+    return getattr(connection.scope.get("route"), "path", None)
 
 
 async def until_first(*work: Coroutine[Any, Any, object]) -> None:

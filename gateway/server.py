@@ -2,25 +2,33 @@
 
 import asyncio
 import errno
+import logging
 import os
+import signal
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from types import FrameType
 
 import uvicorn
 
 from ..engine.garbage import settle
+from ..engine.logs import fields
 from ..engine.messages import Load
 from ..voices.errors import SetupError
 from .app import create_app
-from .dispatcher import Dispatcher
-from .engine_process import start_engine
+from .drain import Drain
 from .runtime import raise_file_limit
 from .settings import Settings
+from .state import Gateway
 from .text.front_end import compile_languages
 from .transport import GatheringProtocol
 
-SHUTDOWN_SECONDS = 5
+logger = logging.getLogger(__name__)
+
+SHUTDOWN_SECONDS = 2
+POLL_SECONDS = 0.05
+FAREWELL_SECONDS = 0.5  # for the streams that the deadline cuts to be told
 BACKLOG = 2048
 SEND_BUFFER_BYTES = 2**16
 # A message up to this many times the limit is still read, so that its error can name its context.
@@ -59,44 +67,78 @@ def _prepare_for_many_sockets(listener: socket.socket, settings: Settings) -> No
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
 
 
+class _Server(uvicorn.Server):
+    """SIGTERM starts the drain, and a second one ends it. SIGINT stops at once."""
+
+    def __init__(self, config: uvicorn.Config, drain: Drain) -> None:
+        super().__init__(config)
+        self._drain, self._loop = drain, asyncio.get_running_loop()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if sig != signal.SIGTERM:
+            return super().handle_exit(sig, frame)
+        drain = self._drain
+        self._loop.call_soon_threadsafe(drain.over.set if drain.started.is_set() else drain.start)
+
+    async def stop_after_drain(self, gateway: Gateway) -> None:
+        await self._drain.started.wait()
+        logger.info("draining", extra=fields(sockets=gateway.sockets, timeout_s=self._drain.seconds))
+        # A websocket lasts until the client has answered its close, and so has read all of its audio.
+        while gateway.sockets or gateway.uploads or self._has_websockets():
+            await asyncio.sleep(POLL_SECONDS)
+            if self._drain.over.is_set():
+                await asyncio.sleep(FAREWELL_SECONDS)
+                break
+        self.should_exit = True
+
+    def _has_websockets(self) -> bool:
+        return any(isinstance(each, GatheringProtocol) for each in self.server_state.connections)
+
+
 async def serve(
-    listener: socket.socket, request: Load, settings: Settings, on_ready: Callable[[int], None]
+    listener: socket.socket,
+    models: Mapping[str, Sequence[Load]],
+    settings: Settings,
+    on_ready: Callable[[int], None],
 ) -> None:
-    """Returns after SIGINT or SIGTERM. Raises if the engine cannot start, or stops.
+    """Returns after SIGINT, or after SIGTERM and the drain. Raises if a model cannot be loaded at first.
 
     `on_ready` is given the number of slots.
     """
     _prepare_for_many_sockets(listener, settings)
-    async with start_engine(request) as engine:
-        compile_languages()
-        dispatcher = Dispatcher(engine, settings)
-        dispatcher.conversions.grow_if_busy()
-        config = uvicorn.Config(
-            create_app(dispatcher),
-            log_level="warning",  # The access log would show keys.
-            lifespan="off",
-            ws=GatheringProtocol,
-            ws_max_size=settings.max_message_bytes * OVERSIZE_FACTOR,
-            ws_ping_timeout=None,  # A ping can wait behind minutes of unplayed audio.
-            ws_per_message_deflate=False,  # Audio hardly compresses.
-            backlog=BACKLOG,
-            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        )
-        server = uvicorn.Server(config)
+    gateway = Gateway(models, settings)
+    config = uvicorn.Config(
+        create_app(gateway),
+        log_config=None,
+        log_level="warning",  # At lower levels it logs addresses, with their keys.
+        access_log=False,
+        lifespan="off",
+        ws=GatheringProtocol,
+        ws_max_size=settings.max_message_bytes * OVERSIZE_FACTOR,
+        ws_ping_timeout=None,  # A ping can wait behind minutes of unplayed audio.
+        ws_per_message_deflate=False,  # Audio hardly compresses.
+        backlog=BACKLOG,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
+    server = _Server(config, gateway.drain)
 
-        async def run_engine() -> None:
-            try:
-                await dispatcher.load()
-                settle()
-                on_ready(dispatcher.slots)
-                await dispatcher.run()
-            finally:
-                server.should_exit = True  # Seen at its next tick, by when failed streams have been told.
-
-        running = asyncio.create_task(run_engine())
+    async def load() -> None:
         try:
-            await server.serve([listener, *(listener.dup() for _ in range(ACCEPTS_PER_TURN - 1))])
-            if running.done():
-                running.result()
-        finally:
-            running.cancel()
+            await asyncio.gather(gateway.load_first_models(), asyncio.to_thread(compile_languages))
+        except Exception:
+            server.should_exit = True
+            raise
+        settle()
+        on_ready(sum(model.slots for model in gateway.models.running))
+
+    gateway.conversions.grow_if_busy()
+    tasks = loading, _ = asyncio.create_task(load()), asyncio.create_task(server.stop_after_drain(gateway))
+    try:
+        await server.serve([listener, *(listener.dup() for _ in range(ACCEPTS_PER_TURN - 1))])
+        if loading.done():
+            loading.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await gateway.models.close()

@@ -1,11 +1,14 @@
 """The gateway's limits and timings."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
+from ..engine.messages import Slots
 from ..voices.errors import RequestError
 from .text.front_end import TextOptions, language_of
 from .text.pronunciations import Pronunciations
 
+MOSHI_PATH = "/api/tts_streaming"
 MAX_CLIENT_PRONUNCIATIONS = 2000  # They are prepared between other clients' frames.
 
 
@@ -15,6 +18,12 @@ class Settings:
 
     api_keys: tuple[str, ...] = ()
     admin_keys: tuple[str, ...] = ()
+    allow_origins: tuple[str, ...] = ()
+    model_roots: tuple[str, ...] = ()
+    hub_owners: tuple[str, ...] = ()
+    moshi_paths: Mapping[str, str | None] = field(default_factory=lambda: {MOSHI_PATH: None})  # to a model
+    slots: Slots | None = None  # for models that are loaded later
+    log_text: bool = False
     honor_cfg_alpha: bool = False
     overload: bool = False
     language: str | None = None
@@ -38,6 +47,11 @@ class Settings:
     max_buffered: float = 60.0
     send_timeout: float = 30.0
     idle_timeout: float = 600.0
+    max_models: int = 8
+
+    tick_timeout: float = 5.0
+    restart_wait: float = 180.0
+    drain_timeout: float = 30.0
 
     def text_options(
         self, language: str | None = None, respellings: dict[str, str] | None = None

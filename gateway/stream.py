@@ -4,9 +4,10 @@ The model holds back its last words until the text ends. So a flush ends the tex
 frees it. Later text starts a new segment, in a new slot, on the same clock.
 """
 
+import secrets
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from .text.front_end import FrontEnd, Piece, TextOptions
 
 # A long text goes to the engine in parts, so that it never holds up a tick.
 ENTRIES_PER_PUSH = 64
+MAX_REWINDS = 2  # The stream itself may be what stops the engine.
 MARK_CHARACTERS = 16  # what a pause or a flush counts for in the queue
 
 
@@ -33,6 +35,11 @@ class _Flush:
 @dataclass
 class _Segment:
     first_frame: int
+    seed: int
+    known_words: int = 0  # whose times came before it was rewound
+    rewinds: int = 0
+    fed: list[Entry | _Flush] | None = field(default_factory=list)  # until its first frame
+    timed_words: int = 0
     entries: int = 0
     untimed_words: int = 0
     pauses: int = 0
@@ -55,6 +62,7 @@ class Stream:
         self._unannounced: deque[Piece | _Flush] = deque()
         self._times: list[WordTime] = []  # of the first unannounced piece's words so far
         self._segment: _Segment | None = None
+        self._rewound: _Segment | None = None
         # Each event counts towards the queued text until it is taken, so that unread ones are bounded too.
         self._events: deque[tuple[Event, int]] = deque()
         self._queued_characters = 0
@@ -115,9 +123,8 @@ class Stream:
 
     def _count(self, characters: int) -> None:
         self._queued_characters += characters
-        if (
-            self._queued_characters > (limit := self._settings.max_queued_text) + 1
-        ):  # for the last word's space
+        limit = self._settings.max_queued_text
+        if self._queued_characters > limit + 1:  # for the last word's space
             raise RequestError(f"more than {limit} characters are waiting to be spoken", "limit")
 
     # To the engine
@@ -153,8 +160,23 @@ class Stream:
 
     def begin_segment(self, background: bool = False) -> Open:
         assert self.voices
-        self._segment = _Segment(self._frames_made)
-        return Open(self.id, self.voices, self._sampling, background)
+        seed = secrets.randbits(64) if self._sampling.seed is None else self._sampling.seed
+        self._segment, self._rewound = self._rewound or _Segment(self._frames_made, seed), None
+        sampling = self._sampling.model_copy(update={"seed": self._segment.seed})
+        return Open(self.id, self.voices, sampling, background)
+
+    def rewind(self) -> bool:
+        """Take back a segment that has yet to be heard. Its seed keeps the word times that were sent true."""
+        segment = self._segment
+        if segment is None or segment.fed is None or segment.rewinds == MAX_REWINDS:
+            return False
+        self._unsent.extendleft(reversed(segment.fed))
+        known = max(segment.known_words, segment.timed_words)
+        self._segment, self._rewound = (
+            None,
+            _Segment(segment.first_frame, segment.seed, known, segment.rewinds + 1),
+        )
+        return True
 
     def take_commands(self) -> list[Command]:
         segment = self._segment
@@ -173,6 +195,8 @@ class Stream:
         while self._unsent and len(entries) < ENTRIES_PER_PUSH and segment.flush is None:
             entry = self._unsent.popleft()
             segment.starved = False
+            if segment.fed is not None:
+                segment.fed.append(entry)
             if isinstance(entry, _Flush):
                 segment.flush = entry
                 continue
@@ -189,7 +213,7 @@ class Stream:
 
     def on_frame(self, pcm: np.ndarray, flags: int) -> None:
         assert self._segment is not None
-        self._segment.said_starved = False
+        self._segment.said_starved, self._segment.fed = False, None
         first = self._frames_made == self._segment.first_frame
         if first or flags & IS_EOS:
             pcm = faded(pcm, self._settings.fade, first, bool(flags & IS_EOS))
@@ -200,6 +224,9 @@ class Stream:
     def on_word(self, time: WordTime) -> None:
         assert self._segment is not None
         self._segment.untimed_words -= 1
+        self._segment.timed_words += 1
+        if self._segment.timed_words <= self._segment.known_words:
+            return
         offset = self._segment.first_frame * FRAME_SECONDS
         self._times.append(WordTime(offset + time.start_s, offset + time.stop_s))
         self._announce()
@@ -251,6 +278,11 @@ class Stream:
     def audio_complete(self) -> bool:
         """The last frame has been taken."""
         return self.generated and not self._frames_buffered
+
+    @property
+    def has_backlog(self) -> bool:
+        """Earlier frames are still waiting for the client to read."""
+        return self._frames_buffered > 0
 
     @property
     def idle(self) -> bool:

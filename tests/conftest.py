@@ -74,5 +74,7 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("no CUDA GPU")
+    if item.get_closest_marker("soak") and not os.environ.get("VOXTICK_TEST_SOAK"):
+        pytest.skip("run make soak")
     if item.get_closest_marker("real_weights") and not os.environ.get("VOXTICK_TEST_REAL_WEIGHTS"):
         pytest.skip("set VOXTICK_TEST_REAL_WEIGHTS=1 to download Kyutai's 4 GB checkpoint")

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -23,8 +24,10 @@ from websockets.sync.client import connect
 VOXTICK = [
     shutil.which("voxtick", path=f"{Path(sys.executable).parent}:{Path(__file__).parents[1]}/.venv/bin")
 ]
-KEY = "public_token"
+KEY, ADMIN = "public_token", "admin_token"
 PATIENCE = 60  # Seconds. Only a hang takes this long.
+# One client, since making one takes 20 ms. It keeps no connections, since servers come and go.
+HTTP = httpx.Client(timeout=4 * PATIENCE, limits=httpx.Limits(max_keepalive_connections=0))
 
 
 def environment(**changes):
@@ -38,6 +41,16 @@ def run(*arguments, env=None, **options):
     command = [*VOXTICK, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, env=environment(**env or {}), timeout=280, **options)
     return subprocess.CompletedProcess(command, done.returncode, done.stdout.decode(), done.stderr.decode())
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
+
+
+def has_ended(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    return state.strip()[:1] in (b"", b"Z")
 
 
 def wait_until(condition, patience=PATIENCE):
@@ -112,11 +125,36 @@ class Server:
     def url(self):
         return f"http://127.0.0.1:{self.port}"
 
+    def http(self, method, path, key=KEY, headers=None, **options):
+        headers = ({"Authorization": f"Bearer {key}"} if key else {}) | (headers or {})
+        return HTTP.request(method, self.url + path, headers=headers, **options)
+
     def status(self):
-        return httpx.get(f"{self.url}/v1/status").json()
+        return self.http("GET", "/v1/status").json()
+
+    def code(self, path):
+        return self.http("GET", path, key=None).status_code
+
+    def metric(self, name, **labels):
+        """The sum of the series that have these labels."""
+        from prometheus_client.parser import text_string_to_metric_families  # The client's tests lack it.
+
+        families = text_string_to_metric_families(self.http("GET", "/metrics", key=None).text)
+        samples = [each for family in families for each in family.samples if each.name == name]
+        assert samples, name
+        return sum(each.value for each in samples if labels.items() <= each.labels.items())
+
+    def load(self, name, key=ADMIN, **body):
+        return self.http("PUT", f"/v1/models/{name}", key, json=body)
+
+    def unload(self, name, key=ADMIN):
+        return self.http("DELETE", f"/v1/models/{name}", key)
+
+    def invoke(self, name, **body):
+        return self.http("POST", f"/v1/models/{name}/invoke", json=body)
 
     def voices(self):
-        return httpx.get(f"{self.url}/v1/voices?api_key={KEY}").json()
+        return HTTP.get(f"{self.url}/v1/voices?api_key={KEY}").json()
 
     def voice_names(self):
         return [voice["name"] for voice in self.voices()["voices"]]
@@ -125,11 +163,11 @@ class Server:
         wait_until(lambda: ((status := self.status())["slots"]["used"], status["queued"]) == (used, queued))
 
     @contextmanager
-    def connect(self, key=KEY, options=None, **query):
+    def connect(self, key=KEY, options=None, path="/api/tts_streaming", **query):
         query = {
             name: value for name, value in ({"format": "PcmMessagePack"} | query).items() if value is not None
         }
-        url = f"ws://127.0.0.1:{self.port}/api/tts_streaming?{urlencode(query)}"
+        url = f"ws://127.0.0.1:{self.port}{path}?{urlencode(query)}"
         options = {"max_queue": None, "close_timeout": 1} | (options or {})
         with connect(url, additional_headers={"kyutai-api-key": key} if key else {}, **options) as socket:
             yield Client(socket, query.get("format", "").endswith("MessagePack"))
@@ -153,15 +191,23 @@ class Server:
             return client.finish()
 
     def post(self, **options):
-        return httpx.post(f"{self.url}/api/tts_streaming?auth_id={KEY}", timeout=PATIENCE, **options)
+        return HTTP.post(f"{self.url}/api/tts_streaming?auth_id={KEY}", **options)
 
 
 @contextmanager
-def running_server(*arguments, command=VOXTICK, patience=280, overload=True):
+def running_server(*arguments, command=VOXTICK, patience=280, overload=True, verb="serve", key=KEY):
     """Without `overload`, what the server admits depends on how busy the machine is."""
     with tempfile.TemporaryDirectory() as folder:
         log_file = Path(folder, "log")
-        arguments = ["serve", "--device", "cpu", "--port", "0", "--api-key", KEY, *map(str, arguments)]
+        arguments = [
+            verb,
+            "--device",
+            "cpu",
+            "--port",
+            "0",
+            *["--api-key", key] * bool(key),
+            *map(str, arguments),
+        ]
         arguments += ["--overload"] if overload else []
         with log_file.open("w") as log:
             process = subprocess.Popen(

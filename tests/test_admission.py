@@ -1,7 +1,8 @@
 """Who gets a slot, given the engine's estimate of its capacity. The engine here is a stand-in."""
 
 import asyncio
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, nullcontext
+from unittest import mock
 
 import httpx
 import pytest
@@ -10,20 +11,19 @@ from serving import PATIENCE
 from voxtick.engine.config import parse_config
 from voxtick.engine.messages import Close, Load, Open, Report
 from voxtick.engine.slots import ModelInfo, Sampling
-from voxtick.gateway import moshi_socket, native_wire
+from voxtick.gateway import moshi_socket, native_wire, supervisor
 from voxtick.gateway.app import create_app
-from voxtick.gateway.dispatcher import Dispatcher
 from voxtick.gateway.native_context import Context
 from voxtick.gateway.settings import Settings
+from voxtick.gateway.state import Gateway
 from voxtick.voices.errors import RequestError
 from voxtick.voices.formats import VoiceFormat
 
 
 class Engine:
-    pid, encode = 0, None
+    pid = 0
 
     def __init__(self, slots):
-        self.request = Load(None, parse_config({"hf_repo": "hum"}))
         self.slots = slots
         self.open = {}
         self.opened = asyncio.Event()
@@ -47,11 +47,11 @@ class Engine:
         return report, []
 
 
-class Gateway:
-    def __init__(self, dispatcher, stack):
-        self.dispatcher, self.engine, self.stack = dispatcher, dispatcher.engine, stack
+class Server:
+    def __init__(self, state, engine, stack):
+        self.state, self.dispatcher, self.engine, self.stack = state, state.models.default, engine, stack
         self.http = httpx.AsyncClient(
-            transport=httpx.ASGITransport(create_app(dispatcher)), base_url="http://test"
+            transport=httpx.ASGITransport(create_app(state)), base_url="http://test"
         )
 
     async def report(self, **fields):
@@ -59,7 +59,7 @@ class Gateway:
         await self.engine.reports.join()
 
     async def native(self, **fields):
-        context = Context(self.dispatcher, native_wire.Open(**fields))
+        context = Context(self.state, native_wire.Open(**fields))
         self.stack.callback(context.close)
         await context.channel.add_text("Hello ")
         return context
@@ -78,13 +78,14 @@ class Gateway:
 
 @asynccontextmanager
 async def gateway(slots, capacity=None, **settings):
-    dispatcher = Dispatcher(Engine(slots), Settings(**settings))
-    await dispatcher.load()
-    running = asyncio.create_task(dispatcher.run())
-    with ExitStack() as stack:
-        await (server := Gateway(dispatcher, stack)).report(capacity=capacity)
+    state = Gateway({"hum": [Load(None, parse_config({"hf_repo": "hum"}))]}, Settings(**settings))
+    with ExitStack() as stack, mock.patch.object(supervisor, "start_engine") as start:
+        start.return_value = nullcontext(engine := Engine(slots))
+        await state.load_first_models()
+        await (server := Server(state, engine, stack)).report(capacity=capacity)
         yield server
-    assert (dispatcher.used, dispatcher.queued, server.running, running.done()) == (0, 0, [], False)
+    dispatcher = server.dispatcher
+    assert (dispatcher.used, dispatcher.queued, server.running, dispatcher.is_serving) == (0, 0, [], True)
 
 
 def in_a_loop(test):

@@ -38,14 +38,17 @@ def test_the_flags_are_pinned():
             command = command.commands[name]
         return " ".join(name for parameter in command.params for name in parameter.opts)
 
+    assert flags("serve") == flags("worker")
     assert flags("serve") == (
-        "--model --voices --default-voice --voice-encoder --prefetch-voices --slots --max-rows --cache-mb "
-        "--overload --device --dtype --n-q "
-        "--eager --temperature --cfg --padding-bonus --host --port --api-key --admin-key --no-auth "
+        "--config --honor-n-q --model --name --voices --default-voice --voice-encoder --prefetch-voices "
+        "--slots --max-rows --cache-mb --overload --device --cpu --dtype --n-q --eager --temperature --cfg "
+        "--padding-bonus --host --addr -a --port -p --api-key --admin-key --no-auth --allow-origin "
+        "--model-root --hub-owner --log-format --log-level --log -l --silent --log-text "
         "--honor-cfg-alpha --language --pronunciations --fade --max-lead --reserve-for "
         "--flush-after-sentence --flush-after-word --max-message-bytes --max-upload-bytes --max-word "
         "--max-queued-text --max-pause --max-contexts --max-sockets --max-queue --queue-timeout "
-        "--max-buffered --send-timeout --idle-timeout"
+        "--max-buffered --send-timeout --idle-timeout --max-models --tick-timeout --restart-wait "
+        "--drain-timeout"
     )
     assert flags("say") == (
         "--output -o text --file -f --voice --seed --speed --language --pronunciations --url --api-key "

@@ -12,9 +12,9 @@ import torch
 from moshi.models.loaders import CheckpointInfo
 from oracle import Oracle, assert_same_speech
 from safetensors.numpy import load_file
-from serving import run, running_server, wait_until
+from serving import ADMIN, run, running_server, wait_until
 from stepping import RESET, VOICES, speak, start, step, utterance
-from test_voice_routes import ADMIN, put
+from test_voice_routes import put
 
 from voxtick.engine import Flag, SetupError
 from voxtick.engine.codecs.staging import Staged

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+from listening import decode
 from serving import KEY
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -27,6 +28,11 @@ def test_the_engine_example(checkpoint):
 def test_the_websocket_example(piper_server):
     names = run_example("protocol.md", {"8080": str(piper_server.port), "?": f"?auth_id={KEY}&"})
     assert np.std(names["pcm"]) > 0.01
+
+
+def test_the_openai_example(piper_server):
+    names = run_example("http.md", {"8080": str(piper_server.port), "unused": KEY})
+    assert decode(names["audio"]).std() > 0.01
 
 
 def test_the_native_websocket_example(piper_server):

@@ -1,8 +1,6 @@
-"""Clients that go quiet or stop reading, and processes that die."""
+"""Clients that go quiet or stop reading, and a server that is starting."""
 
-import os
 import random
-import signal
 import socket
 import subprocess
 import time
@@ -14,7 +12,7 @@ import numpy as np
 import pytest
 from listening import decode
 from oracle import Oracle
-from serving import VOXTICK, environment, running_server, wait_until
+from serving import VOXTICK, environment, free_port, running_server, wait_until
 from websockets import ConnectionClosed
 
 
@@ -91,7 +89,11 @@ def test_a_client_that_stops_reading_is_dropped(server):
 
 
 def test_an_idle_socket_is_closed_but_not_one_that_is_listening():
-    with running_server("--idle-timeout", 0.5) as server, server.connect() as idle, server.connect() as busy:
+    with (
+        running_server("--model", "hum", "--idle-timeout", 0.5) as server,
+        server.connect() as idle,
+        server.connect() as busy,
+    ):
         busy.socket.send("This takes a few seconds to play, at the pace of real time. And")
         assert "no message came" in idle.finish().messages[-1]["message"]
         assert busy.finish().words[-1] == "And"
@@ -135,36 +137,9 @@ def test_an_oversized_frame_closes_only_its_socket(server):
     assert server.say("Next.").close_code == 1000
 
 
-def test_if_the_engine_dies_clients_are_told_and_the_server_exits_with_an_error():
-    with running_server() as server, server.connect() as client:
-        client.receive()
-        os.kill(server.status()["workers"][0]["pid"], signal.SIGKILL)
-        reply = client.finish()
-        assert (reply.messages[-1]["code"], reply.close_code) == ("engine_failed", 1011)
-        assert server.process.wait(60) == 1
-        assert server.log.endswith("voxtick: the engine process was killed by signal 9\n")
-
-
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=lambda how: how.name)
-def test_the_engine_does_not_outlive_the_server(how):
-    with running_server() as server, server.connect() as client:
-        client.say("Hello there.", end=False)
-        client.receive_until(type="Audio")
-        worker = server.status()["workers"][0]["pid"]
-        server.process.send_signal(how)
-        client.finish()
-        server.process.wait(60)
-        state = ["ps", "-o", "stat=", "-p", str(worker)]
-        wait_until(lambda: subprocess.run(state, capture_output=True).stdout.strip()[:1] in (b"", b"Z"))
-
-
 def test_the_server_is_not_ready_while_the_model_loads():
-    with (
-        socket.create_server(("127.0.0.1", 0)) as silent_hub,
-        socket.create_server(("127.0.0.1", 0)) as spare,
-    ):
-        port = spare.getsockname()[1]
-        spare.close()
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        port = free_port()
         env = environment(
             HF_ENDPOINT=f"http://127.0.0.1:{silent_hub.getsockname()[1]}", HF_HUB_ETAG_TIMEOUT="99"
         )
@@ -177,6 +152,8 @@ def test_the_server_is_not_ready_while_the_model_loads():
             ) as http:
                 assert http.get("/readyz").status_code == http.get("/api/build_info").status_code == 503
                 assert http.post("/api/tts_streaming", json={"text": "Hi"}).json()["statusCode"] == 503
+                assert http.get("/healthz").status_code == 200
+                assert [worker["state"] for worker in http.get("/v1/status").json()["workers"]] == ["loading"]
         finally:
             process.terminate()
-            process.wait(60)
+        assert process.wait(60) == 0

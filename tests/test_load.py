@@ -31,7 +31,7 @@ from voxtick.bench.load.search import search
 from voxtick.bench.load.sockets import Sockets
 from voxtick.bench.load.summary import Goal, summarize
 from voxtick.cli.main import app
-from voxtick.gateway.audio import OggOpusEncoder
+from voxtick.gateway.audio import StreamingEncoder
 from voxtick.voices.errors import VoxtickError
 
 AUDIO = msgpack.packb({"type": "Audio", "pcm": [0.0] * 1920}, use_single_float=True)
@@ -85,7 +85,10 @@ def test_the_player_stalls_by_how_late_audio_is_and_refills_its_buffer():
 
 
 def test_ogg_is_timed_wherever_it_is_cut():
-    encoder, noise = OggOpusEncoder(), np.random.default_rng(0).uniform(-1, 1, (25, 1920)).astype(np.float32)
+    encoder, noise = (
+        StreamingEncoder("opus"),
+        np.random.default_rng(0).uniform(-1, 1, (25, 1920)).astype(np.float32),
+    )
     data = encoder.header() + b"".join(map(encoder.encode, noise)) + encoder.finish()
     cuts = [0, *sorted(random.Random(0).sample(range(len(data)), 300)), len(data)]
     clock = OggClock()
@@ -171,7 +174,7 @@ def drop(socket):
 def test_opus_as_a_list_of_integers_and_a_close_with_no_code_are_as_moshi_server_sends_them():
     def speak(socket):
         seen.extend([socket.request.path, socket.request.headers["kyutai-api-key"], read_words(socket)])
-        encoder = OggOpusEncoder()
+        encoder = StreamingEncoder("opus")
         for data in (encoder.header(), encoder.encode(np.zeros(1920, np.float32)) + encoder.finish()):
             socket.send(msgpack.packb({"type": "OggOpus", "data": list(data)}))
         close_as_moshi_does(socket)

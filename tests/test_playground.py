@@ -77,3 +77,15 @@ def test_errors_are_shown(page):
     page.get_by_label("API key").fill("clé")
     speak(page, "Hi")
     expect(page.get_by_role("alert")).to_have_text("That API key is wrong.")
+
+
+def test_the_api_docs_need_no_other_host_and_can_call_the_server(browser, hum_server):
+    page, urls = browser.new_page(), []
+    page.on("request", lambda request: urls.append(request.url))
+    page.goto(f"{hum_server.url}/docs")
+    expect(page.get_by_text("/v1/audio/speech")).to_be_visible()
+    page.get_by_text("/readyz").click()
+    page.get_by_role("button", name="Try it out").click()
+    page.get_by_role("button", name="Execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text('"ready": true')
+    assert all(url.startswith((hum_server.url, "data:")) for url in urls)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from simulation import Device, Listener, poisson, serve
 
-from voxtick.engine.messages import Close, Open
+from voxtick.engine.messages import Alive, Close, Open
 from voxtick.engine.scheduler import Scheduler
 from voxtick.engine.slots import FRAME_SECONDS, Flag, Phase, Sampling, SlotModel, Tick
 from voxtick.engine.worker import Worker
@@ -152,7 +152,8 @@ def test_a_stream_that_is_closed_during_a_tick_runs_no_other():
     reports = []
 
     def send(report):
-        reports.append(report.voiced)
+        if not isinstance(report, Alive):
+            reports.append(report.voiced)
         if len(reports) == 2:
             raise SystemExit
 

@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 from voxtick.engine.messages import End, Hold, Push
 from voxtick.engine.sentences import ends_sentence
 from voxtick.engine.slots import Flag, Sampling, Word, WordTime
+from voxtick.gateway.admission import Admission
 from voxtick.gateway.channel import Channel
 from voxtick.gateway.events import Flushed, Spoken, Starved
+from voxtick.gateway.meter import Meter
+from voxtick.gateway.metrics import ModelMetrics
 from voxtick.gateway.moshi_wire import pack_audio
 from voxtick.gateway.settings import Settings
 from voxtick.gateway.stream import Stream
@@ -52,6 +55,34 @@ def test_not_sentence_ends(word):
 def test_audio_is_packed_as_msgpack_would(values):
     packed = msgpack.packb({"type": "Audio", "pcm": values}, use_single_float=True)
     assert pack_audio(np.array(values, np.float32)) == packed
+
+
+def test_a_rewound_segment_is_fed_again_with_its_seed_and_repeats_no_word():
+    stream = new_stream()
+    stream.add_text("One two three ")
+    stream.end()
+    first, commands = stream.begin_segment(), stream.take_commands()
+    for heard in (2, 1):
+        for index in range(heard):
+            stream.on_word(WordTime(index, index + 1))
+        assert stream.rewind() and stream.wants_slot and not stream.generated
+        assert (stream.begin_segment(), stream.take_commands()) == (first, commands)
+    assert first.sampling.seed is not None
+    assert not stream.rewind(), "it may be what stops the engine"
+    for index in range(3):
+        stream.on_word(WordTime(index, index + 1))
+    assert [(word.text, word.start_s) for word in take_events(stream)] == [
+        ("One", 0),
+        ("two", 1),
+        ("three", 2),
+    ]
+
+
+def test_a_segment_that_has_been_heard_is_not_rewound():
+    stream = speaking("One")
+    stream.take_commands()
+    stream.on_frame(FRAME, 0)
+    assert not stream.rewind()
 
 
 def test_every_piece_comes_back_once_and_one_with_nothing_to_say_takes_no_time():
@@ -165,10 +196,11 @@ def test_once_the_stream_is_wholly_generated_pacing_stops():
         stream.take_commands()
         for _ in range(10_000):  # 800 s, far more than the test is allowed
             stream.on_frame(FRAME, Flag.HAS_PCM)
-        channel, frames = Channel(stream, lambda channel: None), 0
-        async for _ in channel.events(max_lead=0.32):
-            frames += 1
-            if frames == 6:
+        meter = Meter(ModelMetrics("test"), True, False, {})
+        channel, frames = Channel(stream, Admission(), meter, lambda channel: None), 0
+        async for batch in channel.batches(max_lead=0.32):
+            frames += len(batch)
+            if frames - len(batch) < 6 <= frames:
                 asyncio.get_running_loop().call_soon(lambda: (stream.on_segment_finished(), channel.wake()))
         return frames
 

@@ -8,11 +8,10 @@ from urllib.parse import quote
 import httpx
 import numpy as np
 import pytest
-from serving import KEY, run, running_server, wait_until
+from serving import ADMIN, KEY, run, running_server, wait_until
 from test_library import SUFFIX, embedding
 from test_recordings import encoded, talk
 
-ADMIN = "admin_token"
 TEXT = "The quick brown fox jumps."
 
 

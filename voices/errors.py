@@ -10,11 +10,11 @@ class SetupError(VoxtickError):
 
 
 class RequestError(VoxtickError):
-    """One stream cannot be served. `code` is for programs."""
+    """One stream cannot be served. `code` is for programs, as is the request's `field` that is at fault."""
 
-    def __init__(self, message: str, code: str = "bad_request") -> None:
+    def __init__(self, message: str, code: str = "bad_request", field: str | None = None) -> None:
         super().__init__(message)
-        self.code = code  # Pickling restores this from the instance's dictionary.
+        self.code, self.field = code, field  # Pickling restores these from the instance's dictionary.
 
 
 def first_line(error: BaseException) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from .embedding import VOICE_FRAMES, Embedding, check_embedding, looks_like_embedding, read_embedding
 from .errors import RequestError
 from .piper_file import PiperFile, read_piper_file
-from .recording import AUDIO_SUFFIXES, Prefix, Recording, read_recording
+from .recording import AUDIO_SUFFIXES, MAX_PREFIX_FRAMES, Prefix, Recording, read_recording
 
 CLONING_MODEL = "kyutai/tts-0.75b-en-public"
 NO_ENCODER = (
@@ -52,6 +52,8 @@ class VoiceFormat:
     suffix: str = ""  # of an embedding's file
     channels: int = 0  # of an embedding
     has_encoder: bool = False
+    codebooks: int = 0  # of a prefix
+    codes: int = 0  # in each codebook
 
     def classify(self, path: str) -> Candidate | None:
         name = canonical_name(without_model_suffix(path))
@@ -110,6 +112,17 @@ class VoiceFormat:
         if self.kind != "embedding":
             raise RequestError("this model takes voices by name, not as embeddings")
         return check_embedding(array, self.channels)
+
+    def prompt(self, codes: list[list[int]]) -> Prefix:
+        """From a list of frames for each codebook. Codebooks past the model's own are dropped."""
+        lengths = set(map(len, codes))
+        if len(codes) < self.codebooks or len(lengths) != 1 or not 0 < min(lengths) <= MAX_PREFIX_FRAMES:
+            raise RequestError(
+                f"give {self.codebooks} lists, one per codebook, each of 1 to {MAX_PREFIX_FRAMES} frames"
+            )
+        if not all(0 <= code < self.codes for codebook in codes for code in codebook):
+            raise RequestError(f"a code is outside 0 to {self.codes - 1}")
+        return Prefix.of(np.array(codes[: self.codebooks]))
 
     @property
     def takes(self) -> str:

@@ -1,5 +1,6 @@
 """Reference audio as people have it, made into what an encoder takes."""
 
+import hashlib
 import io
 import os
 import wave
@@ -19,6 +20,7 @@ AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".mp4", ".aac", ".ogg", ".oga
 # Not playlists, which would have FFmpeg open other files and addresses.
 CONTAINERS = "wav,flac,mp3,mov,aac,ogg,matroska,aiff"
 MIN_SECONDS, MAX_SECONDS = 1, 10
+MAX_PREFIX_FRAMES = 125  # of 80 ms
 SEARCHED_SECONDS = 120  # for the start of speech
 WINDOW = SAMPLE_RATE // 50
 SILENT_LEVEL, QUIET_LEVEL, USUAL_LEVEL = 3e-4, 0.03, 0.1  # RMS of the louder windows
@@ -41,6 +43,12 @@ class Prefix:
 
     codes: np.ndarray  # [frames, codebooks]
     digest: bytes
+
+    @classmethod
+    def of(cls, codes: np.ndarray) -> "Prefix":
+        """codes [codebooks, frames]"""
+        frames = np.ascontiguousarray(codes.T, np.int64)
+        return cls(frames, hashlib.sha256(frames.data).digest())
 
 
 def read_recording(file: BinaryIO) -> Recording:

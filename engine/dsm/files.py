@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from ...voices.formats import VoiceFormat
 from ...voices.hub import download_file
 from ..config import Config
 
+SAFETENSORS_SUFFIXES = (".safetensors", ".sft", ".sfts")
 # The tick is written for this architecture. Per key: moshi's default, then the values that we can run.
 ARCHITECTURE: dict[str, tuple[Any, tuple[Any, ...]]] = {
     "norm": ("layer_norm", ("rms_norm", "rms_norm_f32")),
@@ -23,6 +25,7 @@ ARCHITECTURE: dict[str, tuple[Any, tuple[Any, ...]]] = {
     "bias_proj": (False, (False,)),
     "quantize": (False, (False,)),
     "lora": (False, (False,)),
+    "lora_name": (None, (None,)),
     "depformer_pos_emb": ("sin", ("none",)),
     "depformer_norm": (None, (None,)),
     "depformer_gating": ("silu", ("silu",)),
@@ -49,8 +52,8 @@ def locate(config: Config) -> Files:
     settings, voices = _read_settings(config_file), voice_format(config)
     return Files(
         config_file,
-        _find(config, settings.get("moshi_name", "model.safetensors"), config.moshi_weight),
-        _find(
+        _find_weights(config, settings.get("moshi_name", "model.safetensors"), config.moshi_weight),
+        _find_weights(
             config,
             settings.get("mimi_name", "tokenizer-e351c8d8-checkpoint125.safetensors"),
             config.mimi_weight,
@@ -66,7 +69,7 @@ def voice_format(config: Config) -> VoiceFormat:
     if not (speaker := (settings.get("conditioners") or {}).get("speaker_wavs")):
         if config.voice_encoder:
             raise SetupError("this model clones voices on its own: leave out --voice-encoder")
-        return VoiceFormat("prefix", has_encoder=True)
+        return VoiceFormat("prefix", has_encoder=True, codebooks=settings["dep_q"], codes=settings["card"])
     suffix = ".{sig}@{epoch}.safetensors".format(**settings["model_id"])
     return VoiceFormat("embedding", suffix, speaker["tensor"]["dim"], config.voice_encoder is not None)
 
@@ -80,16 +83,24 @@ def expand(path: str | Path) -> Path:
     return Path(os.path.expandvars(path)).expanduser()
 
 
-def _find(config: Config, name: str, given: Path | None = None) -> Path:
+def _find_weights(config: Config, name: str, given: str | Path | None) -> Path:
+    """moshi would unpickle a file with any other suffix."""
+    if Path(given or name).suffix not in SAFETENSORS_SUFFIXES:
+        raise SetupError(
+            f"the weights {str(given or name)!r} must be a .safetensors file: pickles can run code"
+        )
+    return _find(config, name, given)
+
+
+def _find(config: Config, name: str, given: str | Path | None = None) -> Path:
     repo = str(config.hf_repo)
     folder = expand(repo)
     if not folder.is_dir() and (repo.count("/") != 1 or repo.startswith((".", "/", "~"))):
         raise SetupError(f"the model {repo!r} is neither a folder, a Hub id such as OWNER/NAME, nor 'piper'")
-    if given is not None:
+    if on_hub := re.fullmatch(r"hf://([^/]+/[^/]+)/(.+)", str(given or name)):
+        file = download_file(on_hub[1], on_hub[2])
+    elif given is not None:
         file = expand(given)
-    elif name.startswith("hf://"):
-        owner, model, path = name.removeprefix("hf://").split("/", 2)
-        file = download_file(f"{owner}/{model}", path)
     elif name.startswith("file://"):
         file = Path(name.removeprefix("file://"))
     else:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from cachetools import LRUCache
 
@@ -276,6 +277,8 @@ class DsmModel(SlotModel):
             if row < voiced:
                 tick.voiced.append(slot)
                 rows.append(row)
+        for row in np.flatnonzero(np.isnan(results.pcm[:voiced, 0])).tolist():
+            self._prefix_states.pop(list(states.values())[row].prefix_key, None)  # It may be the cause.
         kept = slice(voiced) if len(rows) == voiced else rows
         tick.pcm, tick.codes = results.pcm[kept], results.codes[kept]
         return tick

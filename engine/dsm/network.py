@@ -92,6 +92,8 @@ class Network:
         remembered = 1 + max(PENALTY_WINDOW, *delays)
         self._history = torch.full((slots + 1, remembered, len(delays)), NOTHING, device=device)
         self._steps = torch.zeros(slots + 1, dtype=torch.long, device=device)
+        # Sampling makes valid tokens of any logits. So their sums add up here, and show in the slot's PCM.
+        self._checksums = torch.zeros(slots + 1, device=device)
         self._conditions = torch.zeros(slots + 1, lanes, 1, dtype=torch.long, device=device)
         self._hidden = torch.zeros(slots + 1, lanes, lm.dim, dtype=place.dtype, device=device)
 
@@ -120,6 +122,7 @@ class Network:
         write(self._conditions[slot, :, 0], conditions)
         self._history[slot].fill_(NOTHING)
         self._steps[slot].zero_()
+        self._checksums[slot].zero_()
         self.sampler.assign(slot, sampling, strength)
         return (*digests, *conditions)
 
@@ -171,6 +174,7 @@ class Network:
         hidden = self._backbone(tokens, self.cache.pool, window, self.voices and self.voices.select(rows))
         hidden = hidden.view(count, self._lanes, -1)
         logits = self._backbone.text_head(hidden[:, 0]).float()[:, None]
+        self._checksums.index_add_(0, rows, logits.sum((1, 2)))
         wishes = self.sampler.choose_text(rows, steps, logits)
         self.watch.see_text(logits, wishes)
         text, report = self.feeder.step(rows, wishes == NEW_WORD)
@@ -193,6 +197,8 @@ class Network:
         audio = history[:, :, TEXT_STREAMS : TEXT_STREAMS + codebooks]
         choose = self.sampler.audio_chooser(rows, steps, audio[:, 1 : 1 + PENALTY_WINDOW])
         tokens, logits = self._depth(self._hidden[rows], history[:, 0, :TEXT_STREAMS], codebooks, choose)
+        logits = torch.stack(logits)
+        self._checksums.index_add_(0, rows, logits.sum((0, 2, 3), dtype=torch.float32))
         self.watch.see_audio(logits, tokens)
         own_steps = steps[:, None] - self._prefixes.lengths[rows] if self._prefixes else steps[:, None]
         audio[:, 0] = torch.where(own_steps < self._first_audio_step[:codebooks], audio[:, 0], tokens)
@@ -209,4 +215,7 @@ class Network:
         codes = codes.clamp(min=0)  # The scratch slot's may be missing.
         self._codes[:count, 0] = frame[:, 0] + (frame[:, 1] + 1) * self._text_base  # as moshi packs the two
         self._codes[:count, 1:] = codes
-        self._pcm[:count] = self.codec.decode(rows, codes, pages).clamp_(-PCM_LIMIT, PCM_LIMIT)
+        pcm = self.codec.decode(rows, codes, pages)
+        fault = (self._checksums[rows] + pcm.sum(1)) * 0  # NaN, unless all was finite
+        self._pcm[:count] = pcm.clamp_(-PCM_LIMIT, PCM_LIMIT)
+        self._pcm[:count, 0] += fault

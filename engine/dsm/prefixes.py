@@ -8,12 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...voices.recording import MAX_SECONDS
-from ..slots import FRAME_SECONDS
+from ...voices.recording import MAX_PREFIX_FRAMES as MAX_FRAMES
 from ..transfer import write
 from .script import NOTHING
-
-MAX_FRAMES = round(MAX_SECONDS / FRAME_SECONDS)
 
 
 class Prefixes:

@@ -1,6 +1,5 @@
 """Turns a recording into a voice: a prefix of codes, or with Kyutai's voice encoder, an embedding."""
 
-import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -31,8 +30,7 @@ class PrefixEncoder:
 
     def __call__(self, recording: Recording) -> Prefix:
         codes = self._encode(torch.tensor(recording.pcm)[None, None])[0, :, :-UNFINISHED_FRAMES]
-        frames = np.ascontiguousarray(codes.numpy().T)
-        return Prefix(frames, hashlib.sha256(frames.data).digest())
+        return Prefix.of(codes.numpy())
 
 
 class EmbeddingEncoder:

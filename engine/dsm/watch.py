@@ -20,8 +20,8 @@ class Watch:
         self._text[: len(tokens)] = logits[:WATCHED_ROWS]
         self._tokens[: len(tokens), 0] = tokens[:WATCHED_ROWS]
 
-    def see_audio(self, logits: list[Tensor], tokens: Tensor) -> None:
-        self._audio[: len(logits), : len(tokens)] = torch.stack([each[:WATCHED_ROWS] for each in logits])
+    def see_audio(self, logits: Tensor, tokens: Tensor) -> None:
+        self._audio[: len(logits), : len(tokens)] = logits[:, :WATCHED_ROWS]
         self._tokens[: len(tokens), 1 : 1 + len(logits)] = tokens[:WATCHED_ROWS]
 
     @torch.inference_mode()

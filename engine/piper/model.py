@@ -40,6 +40,7 @@ MAX_VARIATION = 1.5
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 SLOTS_PER_THREAD = 8  # if no number is given
 PHRASES_REMEMBERED = 32
+SETTINGS = frozenset({"seed", "temperature"})
 
 _Words = tuple[int, list[str]]  # a phrase, with its speaker
 
@@ -71,7 +72,7 @@ class PiperModel(SlotModel):
         if config.dtype is not None or config.n_q is not None or config.voice_encoder:
             raise SetupError("--dtype, --n-q and --voice-encoder apply to Kyutai's model, not to Piper")
         self.slots = self.max_rows = slots = slots or SLOTS_PER_THREAD * THREADS
-        self.info = ModelInfo("cpu", VoiceFormat("piper"), slots)
+        self.info = ModelInfo("cpu", VoiceFormat("piper"), slots, SETTINGS, reads_phonemes=True)
         self._temperature = config.temp
         self._alive: WeakValueDictionary[PiperFile, Speaker] = WeakValueDictionary()
         # With the condition, streams that want the same voice wait for one load.

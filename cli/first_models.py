@@ -1,0 +1,64 @@
+"""Settles which models a server starts with, from its options and its config file."""
+
+import logging
+import re
+from typing import Any
+
+from ..engine.config import BUILT_IN_MODELS, KYUTAI_MODEL, parse_config
+from ..engine.dsm.files import expand
+from ..engine.messages import Load, Slots, loads_for
+from ..gateway.models import NAME_PATTERN, name_for
+from ..gateway.settings import MOSHI_PATH
+from ..voices.errors import SetupError
+from .moshi_config import Module, MoshiConfig
+from .options import choose_model
+
+logger = logging.getLogger(__name__)
+
+CHECKPOINT_KEYS = {"config_path", "moshi_weight", "mimi_weight", "tokenizer"}
+KYUTAI_KEYS = {"voice_folder", "default_voice", "voice_encoder", "n_q", "dtype", "device"}
+
+
+def first_models(
+    file: MoshiConfig, options: dict[str, Any], slots: Slots | None, name: str | None
+) -> tuple[dict[str, list[Load]], dict[str, str | None]]:
+    """The models by name, and which of them each of moshi-server's paths serves. The first is the default."""
+    if name is not None and not re.fullmatch(NAME_PATTERN, name):
+        raise SetupError("--name takes 1 to 64 letters, digits, dots, dashes and underscores")
+    models: dict[str, list[Load]] = {}
+    paths: dict[str, str | None] = {}
+    for module in file.modules:
+        config = parse_config(_settings(module, options))
+        own = name_for(module.name) if models else name or _name_of(str(config.hf_repo))
+        if own in models:
+            raise SetupError(f"two models would be named {own!r}: rename a module")
+        paths[module.path] = own if models else None
+        models[own] = loads_for(config, slots or module.slots)
+    for warning in file.warnings:
+        logger.warning("%s", warning)
+    return models, paths | {MOSHI_PATH: paths.get(MOSHI_PATH)}
+
+
+def _settings(module: Module, options: dict[str, Any]) -> dict[str, Any]:
+    written = module.engine
+    # A file that names a checkpoint's parts has asked for Kyutai's model, with a GPU or without.
+    own = written.get("hf_repo") or (KYUTAI_MODEL if CHECKPOINT_KEYS & written.keys() else None)
+    model = options.get("hf_repo", own and str(own))
+    device = options.get("device", None if model in BUILT_IN_MODELS else written.get("device"))
+    model, device, choice = choose_model(model, device and str(device))
+    logger.info("%s", choice)
+
+    unfit: set[str] = set()
+    if model != (own or KYUTAI_MODEL):
+        unfit = CHECKPOINT_KEYS | (KYUTAI_KEYS if model in BUILT_IN_MODELS else set())
+    if "voice_folder" in options:
+        unfit = unfit | {"default_voice"}
+    if dropped := sorted(unfit & written.keys() - options.keys()):
+        keys = ", ".join(f"modules.{module.name}.py.{key}" for key in dropped)
+        logger.warning("not using %s: the model or its voices are not those of the config file", keys)
+    kept = {key: value for key, value in written.items() if key not in unfit}
+    return kept | options | {"hf_repo": model, "device": device}
+
+
+def _name_of(source: str) -> str:
+    return name_for(source if source in BUILT_IN_MODELS else str(expand(source).resolve()))

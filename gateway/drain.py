@@ -1,0 +1,28 @@
+"""The time between SIGTERM and the exit, in which streams finish and no connection is taken."""
+
+import asyncio
+
+from ..voices.errors import RequestError
+
+SHUTTING_DOWN = "the server is shutting down"
+
+
+class Drain:
+    def __init__(self, seconds: float) -> None:
+        self.started, self.half_over, self.over = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self.seconds = seconds
+
+    def start(self) -> None:
+        if not self.started.is_set():
+            self.started.set()
+            loop = asyncio.get_running_loop()
+            loop.call_later(self.seconds / 2, self.half_over.set)
+            loop.call_later(self.seconds, self.over.set)
+
+    def check_not_started(self) -> None:
+        if self.started.is_set():
+            raise RequestError(SHUTTING_DOWN, "overloaded")
+
+    async def fail_when_over(self) -> None:
+        await self.over.wait()
+        raise RequestError(SHUTTING_DOWN, "overloaded")

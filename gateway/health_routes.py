@@ -1,0 +1,88 @@
+"""The routes that tell how the server is doing. They need no key."""
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic import BaseModel, Field
+
+from ..voices.errors import RequestError
+from . import metrics
+from .dispatcher import Dispatcher
+from .routing import error_response, errors, gateway_of
+
+router = APIRouter(tags=["health"], responses=errors())
+
+
+class Slots(BaseModel):
+    total: int
+    used: int = Field(description="With reservations.")
+
+
+class Worker(BaseModel):
+    model: str
+    device: str
+    pid: int | None = Field(description="`null` between a worker's end and its replacement's start.")
+    state: str = Field(description="`loading`, `serving`, `retiring` or `restarting`.")
+    slots: Slots
+    restarts: int
+
+
+class Status(BaseModel):
+    slots: Slots
+    capacity: int
+    queued: int
+    sockets: int
+    draining: bool
+    workers: list[Worker]
+
+
+@router.get("/healthz", response_model=dict[str, bool])
+async def healthz(request: Request) -> dict[str, bool] | Response:
+    """Fails from when the default model's ticks stop until a new worker has taken over."""
+    if (model := gateway_of(request).models.default) and not model.is_serving:
+        return error_response(request, RequestError("the engine has stopped ticking", "engine_failed"))
+    return {"alive": True}
+
+
+@router.get("/readyz", response_model=dict[str, bool])
+async def readyz(request: Request) -> dict[str, bool] | Response:
+    """Succeeds while the default model is warm and the server is not shutting down."""
+    try:
+        gateway_of(request).check_ready()
+    except RequestError as error:
+        return error_response(request, error)
+    return {"ready": True}
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def prometheus(request: Request) -> Response:
+    return Response(metrics.render(gateway_of(request)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@router.get("/v1/status")
+async def status(request: Request) -> Status:
+    gateway = gateway_of(request)
+    models, running = gateway.models, gateway.models.running
+    current = list(map(models.find, models.names))
+
+    def workers(model: Dispatcher) -> list[Worker]:
+        state = "serving" if model in current else "retiring"
+        return [
+            Worker(
+                model=model.name,
+                device=worker.request.config.device,
+                pid=worker.pid,
+                state="loading" if model not in running else state if worker.engine else "restarting",
+                slots=Slots(total=worker.slots, used=len(worker.running)),
+                restarts=worker.restarts,
+            )
+            for worker in model.workers
+        ]
+
+    return Status(
+        slots=Slots(total=sum(model.slots for model in running), used=sum(model.used for model in running)),
+        capacity=sum(model.capacity for model in current),
+        queued=sum(model.queued for model in running),
+        sockets=gateway.sockets,
+        draining=gateway.drain.started.is_set(),
+        workers=[worker for model in (*running, *models.loading) for worker in workers(model)],
+    )

@@ -1,0 +1,131 @@
+"""`/v1/models`: list, load and unload."""
+
+import re
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, ConfigDict, Field
+
+from ..engine.config import BUILT_IN_MODELS, DEVICES_PATTERN, Dtype, parse_config
+from ..engine.messages import Load, loads_for
+from ..engine.slots import MAX_SLOTS
+from ..voices.errors import RequestError, SetupError
+from .access import ADMIN_KEY, KEY
+from .dispatcher import Dispatcher
+from .models import NAME_PATTERN
+from .routing import errors, gateway_of, read_json, takes, until_first
+from .state import Gateway
+
+router = APIRouter(prefix="/v1/models", tags=["models"], responses=errors())
+
+INHERITED = {"temp", "cfg_coef", "padding_bonus"}  # from the model that the server started with
+Address = Annotated[str, Field(min_length=1, max_length=4096)]
+
+
+class LoadRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"source": "piper"}]})
+
+    source: Address = Field(description="A Hub id, a folder, or `piper`.")
+    device: str | None = Field(default=None, pattern=DEVICES_PATTERN, description="Default: the server's.")
+    dtype: Dtype | None = None
+    slots: Annotated[int, Field(ge=1, le=MAX_SLOTS)] | Literal["auto"] | None = None
+    voices: Address | Annotated[list[Address], Field(max_length=16)] | None = None
+    default_voice: str | None = None
+    compile: bool | None = Field(default=None, description="`false` for no graphs and no compiled kernels.")
+    n_q: int | None = Field(default=None, ge=1)
+    cache_mb: int | None = Field(default=None, ge=1)
+
+
+class Model(BaseModel):
+    """With the fields of OpenAI's models."""
+
+    name: str
+    id: str
+    object: Literal["model"] = "model"
+    created: int
+    owned_by: str = "voxtick"
+    source: str
+    devices: list[str]
+    slots: int
+    default: bool
+
+
+class ModelList(BaseModel):
+    models: list[str]
+    object: Literal["list"] = "list"
+    data: list[Model]
+
+
+class Unloaded(BaseModel):
+    message: str = "Model deleted."
+    finishing: int = Field(
+        description="Streams that are still open on it. Its memory is freed after the last."
+    )
+
+
+@router.get("", dependencies=KEY)
+async def list_models(request: Request) -> ModelList:
+    gateway = gateway_of(request)
+    names = gateway.models.names
+    return ModelList(models=names, data=[_describe(gateway, gateway.models.find(name)) for name in names])
+
+
+@router.get("/{name}", dependencies=KEY)
+async def get_model(request: Request, name: str) -> Model:
+    return _describe(gateway := gateway_of(request), gateway.models.find(name))
+
+
+@router.put("/{name}", dependencies=ADMIN_KEY, openapi_extra=takes(LoadRequest))
+async def load_model(request: Request, name: str) -> Model:
+    """Answers once the model is warm and has taken over the name. Streams on the old one finish there."""
+    body, gateway = await read_json(request, LoadRequest), gateway_of(request)
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise RequestError("a model's name is 1 to 64 letters, digits, dots, dashes and underscores")
+    gateway.drain.check_not_started()
+    if gateway.models.is_starting:
+        raise RequestError("the server is still starting", "overloaded")
+
+    async def unless_draining() -> None:
+        await gateway.drain.started.wait()
+        gateway.drain.check_not_started()
+
+    try:
+        await until_first(gateway.models.load(name, _requests(gateway, body)), unless_draining())
+    except SetupError as error:
+        raise RequestError(str(error), "load_failed") from None
+    return _describe(gateway, gateway.models.find(name))
+
+
+@router.delete("/{name}", dependencies=ADMIN_KEY)
+async def unload_model(request: Request, name: str) -> Unloaded:
+    return Unloaded(finishing=await gateway_of(request).models.unload(name))
+
+
+def _requests(gateway: Gateway, body: LoadRequest) -> list[Load]:
+    first = next(iter(gateway.first_models.values()))
+    source = gateway.sources.model(body.source)
+    voices = [body.voices] if isinstance(body.voices, str) else body.voices or []
+    usual_devices = "cpu" if source in BUILT_IN_MODELS else ",".join(each.config.device for each in first)
+    config = parse_config(
+        first[0].config.model_dump(include=INHERITED)
+        | body.model_dump(include={"dtype", "default_voice", "n_q", "cache_mb"})
+        | {
+            "hf_repo": source,
+            "device": body.device or usual_devices,
+            "voice_folder": list(map(gateway.sources.voices, voices)),
+            "eager": body.compile is False,
+        }
+    )
+    return loads_for(config, body.slots or gateway.settings.slots)
+
+
+def _describe(gateway: Gateway, model: Dispatcher) -> Model:
+    return Model(
+        name=model.name,
+        id=model.name,
+        created=gateway.models.loaded_at[model.name],
+        source=str(model.config.hf_repo),
+        devices=[worker.request.config.device for worker in model.workers],
+        slots=model.slots,
+        default=model is gateway.models.default,
+    )

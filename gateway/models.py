@@ -1,0 +1,128 @@
+"""The models that are loaded, by name."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from ..engine.logs import fields
+from ..engine.messages import Load
+from ..voices.errors import RequestError
+from .dispatcher import Dispatcher
+from .settings import Settings
+
+logger = logging.getLogger(__name__)
+
+DEFAULT = "default"
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+
+
+def name_for(source: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", PurePath(source).name).strip("._-")[:64] or DEFAULT
+
+
+class Models:
+    """A model that is replaced or unloaded retires: it takes no new streams, and stops after its last."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.is_starting = True
+        self.loaded_at: dict[str, int] = {}
+        self._settings = settings
+        self._current: dict[str, Dispatcher] = {}
+        self._loading: dict[str, Dispatcher] = {}
+        self._retiring: dict[Dispatcher, asyncio.Task[None]] = {}
+        self._one_load = asyncio.Lock()  # A model sizes itself by the memory that is free.
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._current)
+
+    @property
+    def running(self) -> list[Dispatcher]:
+        return [*self._current.values(), *self._retiring]
+
+    @property
+    def loading(self) -> list[Dispatcher]:
+        return list(self._loading.values())
+
+    @property
+    def default(self) -> Dispatcher | None:
+        return self._current.get(DEFAULT) or next(iter(self._current.values()), None)
+
+    def find(self, name: str | None) -> Dispatcher:
+        """By its name, or else by its source."""
+        if name is None or name == DEFAULT:
+            model = self.default
+        else:
+            by_source = (each for each in self._current.values() if str(each.config.hf_repo) == name)
+            model = self._current.get(name) or next(by_source, None)
+        if model:
+            return model
+        if self.is_starting or name in self._loading:
+            raise RequestError("the model is not ready", "overloaded")
+        if name is None:
+            raise RequestError("no model is loaded", "overloaded")
+        raise self._unknown(name)
+
+    async def load(self, name: str, requests: Sequence[Load]) -> Dispatcher:
+        """It takes over only once it is warm, so a failure changes nothing."""
+        self._check_not_loading(name)
+        if len(self.running) + len(self._loading) >= (limit := self._settings.max_models):
+            raise RequestError(f"the limit is {limit} models, with those that load or retire", "conflict")
+        model = self._loading[name] = Dispatcher(name, requests, self._settings)
+        try:
+            async with self._one_load:
+                await model.start()
+        except BaseException:
+            await model.stop()
+            del self._loading[name]
+            self._forget_if_gone(model)
+            raise
+        del self._loading[name]
+        old, self._current[name], self.loaded_at[name] = self._current.get(name), model, int(time.time())
+        source = str(model.config.hf_repo)
+        logger.info("model loaded", extra=fields(model=name, source=source, slots=model.slots))
+        if old:
+            await self._retire(old)
+        return model
+
+    async def unload(self, name: str) -> int:
+        """Returns the streams that have yet to finish. With none, its memory is free."""
+        self._check_not_loading(name)
+        if name not in self._current:
+            raise self._unknown(name)
+        del self.loaded_at[name]
+        return await self._retire(self._current.pop(name))
+
+    async def close(self) -> None:
+        models = [*self.running, *self.loading]
+        for task in self._retiring.values():
+            task.cancel()
+        await asyncio.gather(*(model.stop() for model in models))
+
+    async def _retire(self, model: Dispatcher) -> int:
+        async def stop_when_empty() -> None:
+            await model.is_empty.wait()
+            await model.stop()
+            del self._retiring[model]
+            self._forget_if_gone(model)
+            logger.info("model unloaded", extra=fields(model=model.name, source=str(model.config.hf_repo)))
+
+        stopping = self._retiring[model] = asyncio.create_task(stop_when_empty())
+        if not (streams := model.streams):
+            await asyncio.wait([stopping])
+        return streams
+
+    def _forget_if_gone(self, model: Dispatcher) -> None:
+        if all(other.name != model.name for other in (*self.running, *self.loading)):
+            model.metrics.remove()
+
+    def _check_not_loading(self, name: str) -> None:
+        if name in self._loading:
+            raise RequestError(f"the model {name!r} is being loaded: wait for that to finish", "conflict")
+
+    def _unknown(self, name: str) -> RequestError:
+        has = ", ".join(map(repr, self._current)) or "none"
+        return RequestError(f"unknown model {name!r:.200}: this server has {has}", "unknown_model")

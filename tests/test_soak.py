@@ -1,0 +1,66 @@
+"""`make soak`: ten minutes of every kind of call, with the memory of each process by the minute."""
+
+import itertools
+import random
+import socket as sockets
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from serving import ADMIN, running_server
+
+MINUTES, CALLERS = 10, 8
+FLAT_MB = 5  # over the second half
+
+
+def call(server, rng):
+    text = " ".join(rng.choices(["Hello", "there.", "$4.75", "**now**", "café,"], k=rng.randint(1, 12)))
+    model, kind = rng.choice(["default", "hum", "hum"]), rng.randrange(5)
+    if kind == 0:
+        assert server.say(text, paced=False).close_code == 1000
+    elif kind == 1:
+        body = {"model": model, "input": text, "response_format": rng.choice(["mp3", "aac", "flac", "opus"])}
+        assert server.http("POST", "/v1/audio/speech", json=body).status_code == 200
+    elif kind == 2:
+        assert server.invoke(model, text=text, max_new_tokens=rng.choice([0, 3])).status_code == 200
+        assert server.code("/metrics") == 200
+    else:
+        with server.native() as socket:
+            options = rng.choice(
+                [{}, {"encoding": "opus"}, {"encoding": "mulaw", "sample_rate": 8000, "speed": 1.2}]
+            )
+            socket.start(f"{text} ", model=model, language="en", **options)
+            socket.send("flush")
+            socket.until("audio")
+            if ending := rng.choice(["end", "cancel", None]):
+                socket.send(ending)
+                socket.until("done")
+            else:
+                socket.raw.socket.shutdown(sockets.SHUT_RDWR)
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(60 * (MINUTES + 5))
+def test_memory_is_flat(checkpoint):
+    with running_server("--model", checkpoint, "--slots", 16, "--admin-key", ADMIN) as server:
+        server.load("hum", source="hum")
+        gateway, ends_at = psutil.Process(server.process.pid), time.monotonic() + 60 * MINUTES
+
+        def keep_calling(seed):
+            rng = random.Random(seed)
+            for count in itertools.count():
+                if time.monotonic() > ends_at:
+                    return count
+                call(server, rng)
+
+        with ThreadPoolExecutor(CALLERS) as pool:
+            calls, megabytes = pool.map(keep_calling, range(CALLERS)), []
+            for minute in range(1, MINUTES + 1):
+                time.sleep(60)
+                megabytes.append([each.memory_info().rss / 2**20 for each in (gateway, *gateway.children())])
+                print(f"minute {minute}, MB of the gateway and its children:", *map(round, megabytes[-1]))
+            print(sum(calls), "calls")
+        server.wait_for(used=0)
+        for half, last in zip(megabytes[MINUTES // 2 - 1], megabytes[-1], strict=True):
+            assert last - half < FLAT_MB

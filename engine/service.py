@@ -1,6 +1,7 @@
 """moshi-server's `step` contract, on top of the scheduler."""
 
 import logging
+import time
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+VOICE_WAIT_SECONDS = 0.005
 RESET, END_OF_TEXT, FREE = -1, -2, -3
 
 Voice = str | list[str] | np.ndarray | None  # a name, two for a dialogue, an embedding, or the default
@@ -63,6 +65,8 @@ class Service:
             with self._guarding(slot):
                 self._open_if_ready(slot)
         tick = self._scheduler.tick()
+        if self._opening and tick.seconds is None:
+            time.sleep(VOICE_WAIT_SECONDS)  # A caller that spins would keep the GIL from the voice's thread.
         self.errors |= {slot: str(error) for slot, error in tick.failures.items()}
         flags_out[:] = 0
         flags_out[list(tick.flags)] = list(tick.flags.values())

@@ -8,10 +8,11 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
-from ..engine.slots import SAMPLE_RATE, Sampling
+from ..engine.slots import FRAME_SAMPLES, SAMPLE_RATE, Sampling
 from ..voices.errors import RequestError
 from ..voices.formats import Prepared
 from .admission import Admission
@@ -114,8 +115,9 @@ class SpeechResponse(Response):
                     yield data
                 if self._frames == limit:
                     break
-        # A text with nothing to say is still a file.
-        if data := (b"" if self._frames else await conversion.begin()) + await conversion.finish():
+        # A text with nothing to say must still be a file that players open.
+        silence = [] if self._frames else [(np.zeros(FRAME_SAMPLES, np.float32), True, False)]
+        if data := b"".join(await conversion.convert(silence)) + await conversion.finish():
             yield data
 
     def _framed(self, data: bytes) -> bytes:

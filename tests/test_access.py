@@ -119,7 +119,7 @@ def test_a_log_that_nobody_reads_stops_no_stream():
                 assert line
             with Server(process, Path(), port).native() as socket:
                 for context in range(100):  # 200 KB of lines
-                    assert socket.speak("a" * 2000, context).words
+                    assert socket.speak("a".ljust(2000), context).words
         finally:
             process.terminate()
         assert process.wait(60) == 0

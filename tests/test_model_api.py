@@ -198,7 +198,7 @@ def test_allowed_sources(tmp_path, monkeypatch):
         assert sources.model(source) == source
     assert sources.voices("hf-snapshot://kyutai/tts-voices/**/*.wav")
     outside = ["../root-not", f"{tmp_path}/root-not/model", "link/model", "$ELSEWHERE", "/", "~", "a\0b"]
-    for source in (*outside, "stranger/model", "friend/..", "friend/local", "friendly/model", "x" * 4000):
+    for source in (*outside, "stranger/model", "friend/../..", "friend/local", "friendly/model", "x" * 4000):
         with pytest.raises(RequestError, match="--model-root"):
             sources.model(source)
     for address in (*outside, "hf-snapshot://stranger/voices", "hf-snapshot://kyutai/../stranger"):

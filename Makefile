@@ -9,7 +9,7 @@ serve: .venv/installed-piper
 test: test-server test-client
 
 test-server: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-client: .venv/installed-dev client/.venv/installed
 	cd client && $(BIN)/pytest $(ARGS)

@@ -174,6 +174,9 @@ def serve(
     tick_timeout: Annotated[
         float, option("tick-timeout", "Seconds after which a silent worker is replaced.", min=1)
     ] = Settings.tick_timeout,
+    load_timeout: Annotated[
+        float, option("load-timeout", "Seconds that a model may take to download and warm.", min=1)
+    ] = Settings.load_timeout,
     restart_wait: Annotated[
         float, option("restart-wait", "Seconds that a stream waits for a new worker.", min=0)
     ] = Settings.restart_wait,

@@ -1,8 +1,8 @@
 """moshi-server's `step` contract, on top of the scheduler."""
 
 import logging
-import time
 import operator
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager

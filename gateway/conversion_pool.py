@@ -16,9 +16,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from ..engine.messages import pack
+from ..engine.messages import LOADING_STALL_SECONDS, pack
 from ..voices.errors import RequestError
 from .conversion import AnyEncoding, Converter, Frame
+from .deadline import Deadline
 from .engine_process import receive
 
 if TYPE_CHECKING:
@@ -33,8 +34,11 @@ STREAMS_PER_PROCESS = 4  # Past this, another starts if it may.
 class _Process:
     """A stream waits for each reply, so no more requests are queued than there are streams."""
 
-    def __init__(self) -> None:
+    def __init__(self, patience: float) -> None:
         self.streams = 0
+        self._patience = patience
+        self._hung = Deadline(self._give_up)
+        self._hung.set(LOADING_STALL_SECONDS)
         self.is_ready = self.has_stopped = False
         self._unsent: list[bytes] = []  # until it is ready
         self._writer: asyncio.StreamWriter | None = None
@@ -51,10 +55,16 @@ class _Process:
         if self.has_stopped:
             raise _stopped()
         self.tell(id, action, argument)
+        if not self._hung.is_set:
+            self._hung.set(self._patience)
         self._replies.append(reply := asyncio.get_running_loop().create_future())
         if isinstance(result := await reply, RequestError):
             raise result
         return result
+
+    def _give_up(self) -> None:
+        if self._writer:
+            self._writer.transport.abort()
 
     async def _run(self) -> None:
         process = None
@@ -74,6 +84,10 @@ class _Process:
             await receive(reader)
             self.is_ready = True
             while True:
+                if self._replies:
+                    self._hung.set(self._patience)
+                else:
+                    self._hung.clear()
                 result = await receive(reader)
                 if not (reply := self._replies.popleft()).cancelled():
                     reply.set_result(result)
@@ -81,6 +95,7 @@ class _Process:
             logger.warning("a conversion process stopped, and ended %d streams", self.streams)
         finally:
             self.has_stopped = True
+            self._hung.cancel()
             for reply in self._replies:
                 if not reply.cancelled():
                     reply.set_result(_stopped())
@@ -115,7 +130,9 @@ class Conversion:
 class ConversionPool:
     """Its processes last as long as the event loop."""
 
-    def __init__(self) -> None:
+    def __init__(self, patience: float) -> None:
+        """A process that owes a reply for `patience` seconds is taken to have hung."""
+        self._patience = patience
         cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
         self._most = min(cores or 1, MAX_PROCESSES)
         self._processes: list[_Process] = []
@@ -126,7 +143,7 @@ class ConversionPool:
         self._processes = [process for process in self._processes if not process.has_stopped]
         is_busy = all(process.streams >= STREAMS_PER_PROCESS for process in self._processes)
         if is_busy and len(self._processes) < self._most:
-            self._processes.append(_Process())
+            self._processes.append(_Process(self._patience))
 
     @contextmanager
     def open(self, encoding: AnyEncoding, rate: int, speed: float) -> Iterator[Conversion]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..engine.messages import Close, Forget, Load, Report
 from ..engine.slots import ModelInfo, Sampling
-from ..engine.voice_setup import open_library
+from ..engine.voice_setup import check_folders, open_library
 from ..voices.errors import RequestError
 from ..voices.formats import Prepared, Raw
 from ..voices.library import Library
@@ -26,6 +26,8 @@ from .settings import Settings
 from .stream import Stream
 from .supervisor import Supervisor
 from .text.front_end import TextOptions
+
+SLOTS_PER_SLOT_KEPT_FOR_LIVE = 8  # A background stream holds its slot for as long as its reader takes.
 
 
 class Dispatcher:
@@ -54,6 +56,7 @@ class Dispatcher:
 
     async def start(self) -> None:
         """Returns once the workers and the default voice are warm. `stop` must follow, even if it fails."""
+        check_folders(self.config)
         self._tasks = [asyncio.create_task(worker.run(self)) for worker in self.workers]
         self.info = info = (await asyncio.gather(*(worker.first_load for worker in self.workers)))[0]
         self._library = library = await in_daemon_thread(
@@ -265,6 +268,9 @@ class Dispatcher:
     def _place(self, background: bool) -> Supervisor | None:
         """The least loaded worker with room. A background stream leaves a slot for each waiting live one."""
         if self.used + (self._queue.live if background else 0) >= self.slots:
+            return None
+        jobs = sum(len(worker.running) - len(worker.live) for worker in self.workers)
+        if background and jobs >= self.slots - self.slots // SLOTS_PER_SLOT_KEPT_FOR_LIVE:
             return None
         roomy = [worker for worker in self.workers if worker.has_room(background)]
         return min(roomy, key=lambda worker: worker.load, default=None)

@@ -31,7 +31,6 @@ from ..engine.messages import (
     pcm_bytes,
 )
 from ..engine.slots import MAX_SLOTS, ModelInfo
-from ..engine.voice_setup import check_folders
 from ..voices.errors import RequestError, VoxtickError
 from ..voices.formats import Prepared, Raw
 
@@ -145,7 +144,6 @@ async def receive(reader: asyncio.StreamReader) -> Any:
 
 @asynccontextmanager
 async def start_engine(request: Load, patience: float) -> AsyncIterator[EngineProcess]:
-    check_folders(request.config)
     ours, theirs = socket.socketpair()
     shared = _anonymous_file()
     with theirs:

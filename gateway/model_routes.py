@@ -12,6 +12,7 @@ from ..engine.slots import MAX_SLOTS
 from ..voices.errors import RequestError, SetupError
 from .access import ADMIN_KEY, KEY
 from .dispatcher import Dispatcher
+from .model_sources import is_same_source
 from .models import NAME_PATTERN
 from .routing import errors, gateway_of, read_json, takes, until_first
 from .state import Gateway
@@ -90,7 +91,7 @@ async def load_model(request: Request, name: str) -> Model:
         gateway.drain.check_not_started()
 
     try:
-        await until_first(gateway.models.load(name, _requests(gateway, body)), unless_draining())
+        await until_first(gateway.models.load(name, _requests(gateway, name, body)), unless_draining())
     except SetupError as error:
         raise RequestError(str(error), "load_failed") from None
     return _describe(gateway, gateway.models.find(name))
@@ -101,22 +102,26 @@ async def unload_model(request: Request, name: str) -> Unloaded:
     return Unloaded(finishing=await gateway_of(request).models.unload(name))
 
 
-def _requests(gateway: Gateway, body: LoadRequest) -> list[Load]:
-    first = next(iter(gateway.first_models.values()))
+def _requests(gateway: Gateway, name: str, body: LoadRequest) -> list[Load]:
     source = gateway.sources.model(body.source)
-    voices = [body.voices] if isinstance(body.voices, str) else body.voices or []
-    usual_devices = "cpu" if source in BUILT_IN_MODELS else ",".join(each.config.device for each in first)
-    config = parse_config(
-        first[0].config.model_dump(include=INHERITED)
-        | body.model_dump(include={"dtype", "default_voice", "n_q", "cache_mb"})
-        | {
-            "hf_repo": source,
-            "device": body.device or usual_devices,
-            "voice_folder": list(map(gateway.sources.voices, voices)),
-            "eager": body.compile is False,
-        }
+    old = gateway.models.find(name) if name in gateway.models.names else None
+    if old and is_same_source(source, old.config):  # A reload changes only what it names.
+        usual, slots = [worker.request for worker in old.workers], old.workers[0].request.slots or "auto"
+        settings = old.config.model_dump()
+    else:
+        usual, slots = next(iter(gateway.first_models.values())), gateway.settings.slots
+        settings = usual[0].config.model_dump(include=INHERITED) | {"hf_repo": source}
+    devices = ",".join(each.config.device for each in usual)
+    settings["device"] = "cpu" if source in BUILT_IN_MODELS and "cuda" in devices else devices
+    if body.voices is not None:
+        voices = [body.voices] if isinstance(body.voices, str) else body.voices
+        settings |= {"voice_folder": list(map(gateway.sources.voices, voices)), "default_voice": None}
+    if body.compile is not None:
+        settings["eager"] = not body.compile
+    settings |= body.model_dump(
+        include={"device", "dtype", "default_voice", "n_q", "cache_mb"}, exclude_none=True
     )
-    return loads_for(config, body.slots or gateway.settings.slots)
+    return loads_for(parse_config(settings), body.slots or slots)
 
 
 def _describe(gateway: Gateway, model: Dispatcher) -> Model:

@@ -55,6 +55,10 @@ class AllowedSources:
         return None
 
 
+def is_same_source(allowed: str, config: Config) -> bool:
+    return allowed in (str(config.hf_repo), str(expand(config.hf_repo).resolve()))
+
+
 def _forbidden(field: str, on_hub: str = "a Hub id") -> RequestError:
     """The same for a folder that exists elsewhere and for one that does not."""
     return RequestError(

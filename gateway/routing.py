@@ -37,7 +37,6 @@ class Error(BaseModel):
     statusCode: int
     message: str
     error: str
-    code: str
 
 
 class OpenAIErrorDetail(BaseModel):
@@ -105,7 +104,7 @@ def error_response(
             error=OpenAIErrorDetail(message=message, type=kind, param=error.field, code=error.code)
         )
     else:
-        body = Error(statusCode=status, message=message, error=HTTPStatus(status).phrase, code=error.code)
+        body = Error(statusCode=status, message=message, error=HTTPStatus(status).phrase)
     return JSONResponse(body.model_dump(), status, HEADERS_OF_STATUS.get(status))
 
 

@@ -8,7 +8,9 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from types import FrameType
+from typing import Any, cast
 
 import uvicorn
 
@@ -83,16 +85,19 @@ class _Server(uvicorn.Server):
     async def stop_after_drain(self, gateway: Gateway) -> None:
         await self._drain.started.wait()
         logger.info("draining", extra=fields(sockets=gateway.sockets, timeout_s=self._drain.seconds))
-        # A websocket lasts until the client has answered its close, and so has read all of its audio.
-        while gateway.sockets or gateway.uploads or self._has_websockets():
+        while gateway.sockets or gateway.uploads or self._has_unread_audio():
             await asyncio.sleep(POLL_SECONDS)
             if self._drain.over.is_set():
                 await asyncio.sleep(FAREWELL_SECONDS)
                 break
         self.should_exit = True
 
-    def _has_websockets(self) -> bool:
-        return any(isinstance(each, GatheringProtocol) for each in self.server_state.connections)
+    def _has_unread_audio(self) -> bool:
+        """After the exit the kernel sends what it has, but gives up if a websocket's client pings."""
+        return any(
+            isinstance(each, GatheringProtocol) or each.transport.get_write_buffer_size()
+            for each in self.server_state.connections
+        )
 
 
 async def serve(
@@ -113,7 +118,7 @@ async def serve(
         log_level="warning",  # At lower levels it logs addresses, with their keys.
         access_log=False,
         lifespan="off",
-        ws=GatheringProtocol,
+        ws=cast(Any, partial(GatheringProtocol, patience=settings.drain_timeout)),
         ws_max_size=settings.max_message_bytes * OVERSIZE_FACTOR,
         ws_ping_timeout=None,  # A ping can wait behind minutes of unplayed audio.
         ws_per_message_deflate=False,  # Audio hardly compresses.

@@ -50,6 +50,7 @@ class Settings:
     max_models: int = 8
 
     tick_timeout: float = 5.0
+    load_timeout: float = 1800.0
     restart_wait: float = 180.0
     drain_timeout: float = 30.0
 

@@ -26,7 +26,7 @@ from .peer import STOPPED_READING, send_timeout_for
 from .routing import gateway_of, refusal, route_of, until_first
 from .text.front_end import TextOptions
 
-ADMISSION = Admission(background=True, max_wait=100)  # moshi-server waits as long.
+MAX_WAIT_SECONDS = 100  # moshi-server waits as long.
 Format = Literal["mp3", "opus", "aac", "flac", "wav", "pcm"]
 MEDIA_TYPES: dict[Format, str] = {
     "mp3": "audio/mpeg",
@@ -74,12 +74,15 @@ class SpeechResponse(Response):
         encoding: AnyEncoding = (
             "pcm_s16le" if speech.format == "wav" or speech.format == "pcm" else speech.format
         )
+        admission = Admission(
+            background=True, max_wait=MAX_WAIT_SECONDS, max_ahead=gateway.settings.max_queue
+        )
         try:
             speech.model.check_serving()
             with (
                 gateway.connection(),
                 speech.model.open(
-                    speech.voices, speech.sampling, speech.options, ADMISSION, route=route_of(self._request)
+                    speech.voices, speech.sampling, speech.options, admission, route=route_of(self._request)
                 ) as channel,
                 gateway.conversions.open(encoding, SAMPLE_RATE, speech.speed) as conversion,
             ):

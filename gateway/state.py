@@ -20,7 +20,7 @@ class Gateway:
         self.models = Models(settings)
         configs = [requests[0].config for requests in first_models.values()]
         self.sources = AllowedSources(settings.model_roots, settings.hub_owners, configs)
-        self.conversions = ConversionPool()
+        self.conversions = ConversionPool(settings.tick_timeout)
         self.drain = Drain(settings.drain_timeout)
         self.sockets = self.uploads = 0
 

@@ -82,7 +82,7 @@ class Supervisor:
         try:
             async with start_engine(self.request, self._settings.tick_timeout) as engine:
                 self.pid = engine.pid
-                self._accept(engine, await engine.loaded(), listener.name)
+                self._accept(engine, await self._loaded(engine), listener.name)
                 try:
                     listener.on_up()
                     while True:
@@ -102,6 +102,14 @@ class Supervisor:
             return first_line(error)
         finally:
             self.pid = None
+
+    async def _loaded(self, engine: EngineProcess) -> ModelInfo:
+        """A loading worker shows life even if it waits for ever on a driver or a mount."""
+        try:
+            return await asyncio.wait_for(engine.loaded(), self._settings.load_timeout)
+        except TimeoutError:
+            limit = self._settings.load_timeout
+            raise SetupError(f"the model did not load in {limit:g} s: see --load-timeout") from None
 
     def _accept(self, engine: EngineProcess, info: ModelInfo, name: str) -> None:
         if not self.first_load.done():

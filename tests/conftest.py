@@ -1,3 +1,4 @@
+import gc
 import os
 
 from voxtick.cli.options import has_gpu
@@ -66,6 +67,14 @@ def piper_server():
 def hum_server():
     with running_server("--model", "hum", "--slots", "auto") as server:
         yield server
+
+
+def pytest_collection_modifyitems(items):
+    """Long files first, so that no core is left with one at the end."""
+    longest = ["graphs", "cli", "speech", "parity", "moshi_routes", "failures", "cloning", "fuzz"]
+    rank = {f"test_{name}": index for index, name in enumerate(longest)}
+    items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
+    gc.freeze()  # Every full collection would walk all the libraries that the tests have imported.
 
 
 def pytest_runtest_setup(item):

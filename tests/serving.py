@@ -31,10 +31,10 @@ HTTP = httpx.Client(timeout=4 * PATIENCE, limits=httpx.Limits(max_keepalive_conn
 
 
 def environment(**changes):
-    """A user's, on a machine without a C++ compiler."""
+    """A user's."""
     ours = ("VOXTICK_", "NO_TORCH_COMPILE")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-    return kept | {"CXX": "/no/compiler"} | changes
+    return kept | changes
 
 
 def run(*arguments, env=None, **options):
@@ -195,7 +195,7 @@ class Server:
 
 
 @contextmanager
-def running_server(*arguments, command=VOXTICK, patience=280, overload=True, verb="serve", key=KEY):
+def running_server(*arguments, command=VOXTICK, patience=280, overload=True, verb="serve", key=KEY, **env):
     """Without `overload`, what the server admits depends on how busy the machine is."""
     with tempfile.TemporaryDirectory() as folder:
         log_file = Path(folder, "log")
@@ -211,7 +211,7 @@ def running_server(*arguments, command=VOXTICK, patience=280, overload=True, ver
         arguments += ["--overload"] if overload else []
         with log_file.open("w") as log:
             process = subprocess.Popen(
-                [*command, *arguments], stdout=log, stderr=log, cwd=folder, env=environment()
+                [*command, *arguments], stdout=log, stderr=log, cwd=folder, env=environment(**env)
             )
         server = Server(process, log_file)
 

@@ -16,7 +16,7 @@ from voxtick.gateway.app import create_app
 from voxtick.gateway.native_context import Context
 from voxtick.gateway.settings import Settings
 from voxtick.gateway.state import Gateway
-from voxtick.voices.errors import RequestError
+from voxtick.voices.errors import RequestError, SetupError
 from voxtick.voices.formats import VoiceFormat
 
 
@@ -168,6 +168,29 @@ async def test_background_streams_leave_a_slot_for_a_live_one_that_waits_for_cap
         assert server.running == [0, 2]
         await server.report(capacity=2)
         assert server.running == [0, 1, 2]
+
+
+@in_a_loop
+async def test_background_streams_leave_an_eighth_of_the_slots_and_a_full_queue_refuses_a_post():
+    async with gateway(slots=16, max_queue=2) as server:
+        for _ in range(16):
+            await server.native(background=True)
+        assert (len(server.running), server.dispatcher.queued) == (14, 2)
+        assert (await server.http.post("/api/tts_streaming", json={"text": "Hello"})).status_code == 503
+        server.moshi()
+        await server.native()
+        assert server.dispatcher.used == 16
+
+
+@in_a_loop
+async def test_a_load_that_never_ends_is_given_up():
+    state = Gateway({"hum": [Load(None, parse_config({"hf_repo": "hum"}))]}, Settings(load_timeout=0.01))
+    stuck = mock.Mock(loaded=asyncio.Event().wait)
+    with (
+        mock.patch.object(supervisor, "start_engine", return_value=nullcontext(stuck)),
+        pytest.raises(SetupError, match="--load-timeout"),
+    ):
+        await state.load_first_models()
 
 
 @in_a_loop

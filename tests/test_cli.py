@@ -47,8 +47,8 @@ def test_the_flags_are_pinned():
         "--honor-cfg-alpha --language --pronunciations --fade --max-lead --reserve-for "
         "--flush-after-sentence --flush-after-word --max-message-bytes --max-upload-bytes --max-word "
         "--max-queued-text --max-pause --max-contexts --max-sockets --max-queue --queue-timeout "
-        "--max-buffered --send-timeout --idle-timeout --max-models --tick-timeout --restart-wait "
-        "--drain-timeout"
+        "--max-buffered --send-timeout --idle-timeout --max-models --tick-timeout --load-timeout "
+        "--restart-wait --drain-timeout"
     )
     assert flags("say") == (
         "--output -o text --file -f --voice --seed --speed --language --pronunciations --url --api-key "
@@ -150,13 +150,22 @@ def test_a_missing_extra(tmp_path):
     )
 
 
-def test_bench_step_sweeps_a_synthetic_checkpoint_offline_and_writes_a_trace(tmp_path):
+def test_bench_step_sweeps_a_synthetic_checkpoint_offline_beside_a_baseline_and_writes_a_trace(tmp_path):
+    """The baseline's script is the one with which moshi-server hosts this engine."""
+    (tmp_path / "tts.py").write_text("from voxtick.engine import init\n")
     outputs = ["--json", tmp_path / "results.json", "--profile", tmp_path / "trace.json"]
     outputs += ["--markdown", tmp_path / "table.md", "--plot", tmp_path / "plot.svg"]
     sweep = ["--size", "tiny", "--batch-sizes", "1,3", "--frames", 5, "--words", 2, "--n-q", 2]
+    sweep += ["--baseline", tmp_path / "tts.py", "--baseline-up-to", 1]
     done = run("bench", "step", "--device", "cpu", *sweep, *outputs, env={"HF_HUB_OFFLINE": "1"})
     assert "random weights" in done.stdout, done.stderr
     results = json.loads((tmp_path / "results.json").read_text())["results"]
+    baseline = results.pop(1)
+    assert (baseline["engine"], baseline["slots"], baseline["audio_per_second"] > 0) == (
+        "moshi-server",
+        1,
+        True,
+    )
     assert [row["slots"] for row in results] == [1, 3]
     for row in results:
         assert 0 < row["tick_p50_ms"] <= row["tick_p99_ms"]
@@ -166,27 +175,12 @@ def test_bench_step_sweeps_a_synthetic_checkpoint_offline_and_writes_a_trace(tmp
     one, three = (row["gflop_per_second"] / row["gb_per_second"] for row in results)
     assert three == pytest.approx(3 * one)
     table = (tmp_path / "table.md").read_text()
-    assert "| 3 | voxtick |" in table and "PyTorch kernels" in table, "the tests' commands have no compiler"
+    assert "| 3 | voxtick |" in table and "C++ kernels" in table
     assert "machine's limit" in (tmp_path / "plot.svg").read_text()
     assert any(
         event["name"] == "aten::embedding"
         for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     )
-
-
-def test_bench_step_runs_a_baseline_script_through_the_same_contract(checkpoint, tmp_path):
-    """The script is the one with which moshi-server hosts this engine."""
-    (tmp_path / "tts.py").write_text("from voxtick.engine import init\n")
-    sweep = ["--model", checkpoint, "--batch-sizes", 2, "--frames", 5, "--words", 2, "--device", "cpu"]
-    done = run(
-        "bench", "step", *sweep, "--baseline", tmp_path / "tts.py", "--json", tmp_path / "results.json"
-    )
-    assert done.returncode == 0, done.stderr
-    results = json.loads((tmp_path / "results.json").read_text())["results"]
-    assert [(row["engine"], row["audio_per_second"] > 0) for row in results] == [
-        ("voxtick", True),
-        ("moshi-server", True),
-    ]
 
 
 def test_a_baseline_that_does_not_start_leaves_the_other_results(checkpoint, tmp_path):

@@ -74,7 +74,7 @@ def test_a_full_server_is_passed_over_and_the_proxy_neither_logs_keys_nor_passes
         for _ in range(3):
             assert proxy.say("Hello.").words == ["Hello."]
         assert full.metric("voxtick_refusals_total", code="overloaded") > 0
-        assert proxy.code("/metrics") == proxy.load("new", ADMIN, source="hum").status_code == 403
+        assert proxy.code("/%6detrics") == proxy.load("new", ADMIN, source="hum").status_code == 403
         assert "/api/tts_streaming" in proxy.log and KEY not in proxy.log
 
 

@@ -5,11 +5,12 @@ import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import psutil
 import pytest
 from callers import calling
-from serving import has_ended, running_server, wait_until
+from serving import HTTP, KEY, has_ended, running_server, wait_until
 from websockets import ConnectionClosed, InvalidStatus
 
 # A stream whose text is open then keeps its slot.
@@ -85,10 +86,10 @@ def test_a_stream_that_a_hung_worker_never_voiced_is_served_by_the_next():
 
 
 def test_failed_restarts_back_off_and_streams_wait_for_so_long(tmp_path):
-    (folder := tmp_path / "voices").mkdir()
+    saboteur = tmp_path / "sitecustomize.py"
     limits = ["--restart-wait", 1, "--queue-timeout", 0.1]
-    with running_server(*HUM, "--voices", folder, *limits) as server, server.native() as socket:
-        folder.rmdir()  # Now no worker can start.
+    with running_server(*HUM, *limits, PYTHONPATH=str(tmp_path)) as server, server.native() as socket:
+        saboteur.write_text("import os; os._exit(3)")  # Now no worker can start.
         os.kill(worker_pid(server), signal.SIGKILL)
         wait_until(lambda: server.code("/healthz") == 503)
         assert server.code("/readyz") == server.code("/api/build_info") == 503
@@ -100,9 +101,53 @@ def test_failed_restarts_back_off_and_streams_wait_for_so_long(tmp_path):
         assert "has not come back in 1 s" in socket.until("error")[-1]["message"]
         wait_until(lambda: server.log.count("restart_in_s") >= 3)
         assert re.findall(r"restart_in_s=(\S+)", server.log)[:3] == ["0.25", "0.5", "1.0"]
-        folder.mkdir()
+        saboteur.unlink()
         wait_until(lambda: server.code("/readyz") == 200)
         assert socket.speak("Back.", "later").words == ["Back."]
+
+
+def test_a_hung_converter_fails_its_streams_and_is_replaced():
+    with running_server(*HUM, "--tick-timeout", 2) as server, server.native() as socket:
+        socket.speak("Hi.", encoding="opus")
+        children = psutil.Process(server.process.pid).children()
+        (converter,) = [child for child in children if child.pid != worker_pid(server)]
+        converter.suspend()
+        socket.start("Hello ", encoding="opus")
+        assert socket.until("error")[-1]["code"] == "engine_failed"
+        assert socket.speak("Hi.", "next", encoding="opus").data and has_ended(converter.pid)
+
+
+def test_a_drain_waits_for_audio_that_is_made_but_not_yet_read():
+    """Some of these lengths end in the server's own buffer, whatever the size of the kernel's."""
+    with running_server(*HUM, "--slots", 16, "--drain-timeout", 600) as server, ExitStack() as stack:
+        counts = range(10, 34, 3)
+        responses = [
+            stack.enter_context(
+                HTTP.stream(
+                    "POST", f"{server.url}/api/tts_streaming?auth_id={KEY}", json={"text": "a " * count}
+                )
+            )
+            for count in counts
+        ]
+        server.wait_for(used=0)
+        server.process.terminate()
+        for count, response in reversed(list(zip(counts, responses, strict=True))):
+            time.sleep(0.5)
+            assert len(response.read()) == 44 + 2 * 1920 * (4 * count + 1)
+        assert server.process.wait(60) == 0
+
+
+def test_a_drain_waits_for_a_websocket_that_is_still_being_read():
+    slow = {"max_queue": 1, "ping_interval": 0.5, "ping_timeout": None}
+    with running_server(*HUM, "--drain-timeout", 600) as server, server.native(options=slow) as socket:
+        socket.start("a " * 60, encoding="mulaw", sample_rate=8000)
+        socket.send("end")
+        wait_until(lambda: "stream ended" in server.log)
+        server.process.terminate()
+        time.sleep(13)  # longer than uvicorn waits on its own
+        assert server.process.poll() is None
+        assert socket.until("done").words == ["a"] * 60
+        assert close_code(socket) == 1012 and server.process.wait(60) == 0
 
 
 def test_streams_are_placed_by_load_and_one_workers_death_leaves_the_other_serving():

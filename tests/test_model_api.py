@@ -148,6 +148,15 @@ def test_a_replacement_takes_over_when_warm_and_streams_on_the_old_one_finish(se
         assert socket.until("done", "last").words == ["Hello"]
 
 
+def test_a_reload_of_the_same_source_keeps_what_it_does_not_name(server, root):
+    (root / "my voices").mkdir()
+    (root / "my voices" / "clip.wav").touch()
+    assert server.load("extra", source="hum", slots=2, voices="my voices").status_code == 200
+    assert server.load("extra", source="hum").json()["slots"] == 2
+    assert server.http("GET", "/v1/voices?model=extra").json()["rejected"][0]["file"] == "clip.wav"
+    server.unload("extra")
+
+
 def test_a_model_named_default_becomes_the_default(server):
     assert server.load("default", source="hum").json()["default"]
     with server.native() as socket:

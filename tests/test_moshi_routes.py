@@ -273,11 +273,12 @@ def test_status_routes_need_no_key(server, checkpoint):
     assert httpx.get(f"{server.url}/nothing").json()["statusCode"] == 404
     status = server.status()
     assert status["workers"][0].pop("pid") != server.process.pid
-    workers = [{"model": str(checkpoint), "device": "cpu"}]
+    worker = {"model": checkpoint.name, "device": "cpu", "state": "serving", "restarts": 0}
     assert status == {
         "slots": {"total": 3, "used": 0},
         "capacity": 3,
         "queued": 0,
         "sockets": status["sockets"],
-        "workers": workers,
+        "draining": False,
+        "workers": [worker | {"slots": {"total": 3, "used": 0}}],
     }

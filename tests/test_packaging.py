@@ -28,6 +28,10 @@ def wheel_of(requirement, folder):
     return wheel
 
 
+def files_in(folder):
+    return {file.relative_to(folder) for file in folder.rglob("[!.]*.*") if file.suffix != ".pyc"}
+
+
 def git_url(folder):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "test"]):
@@ -49,14 +53,12 @@ def test_an_installed_copy_serves(origin, source, checkpoint, tmp_path):
 
     where = [python, "-c", "import voxtick.engine; print(voxtick.engine.__file__)"]
     assert subprocess.check_output(where, cwd=tmp_path, text=True).startswith(str(packages))
-    installed = {file.relative_to(packages / "voxtick") for file in (packages / "voxtick").rglob("*.py")}
-    folders = {file.parts[0] for file in installed}
-    assert installed == {
-        file.relative_to(ROOT) for folder in folders for file in (ROOT / folder).rglob("*.py")
-    }
+    for folder in ("bench", "cli", "engine", "gateway", "voices"):
+        assert files_in(packages / "voxtick" / folder) == files_in(ROOT / folder)
 
     model = checkpoint if origin == "wheel" else "piper"
-    with running_server("--model", model, command=[home / "bin" / "voxtick"]) as server:
+    command, no_compiler = [home / "bin" / "voxtick"], {"CXX": "/no/compiler"}
+    with running_server("--model", model, command=command, **no_compiler) as server:
         reply = server.say("It works.")
         assert {httpx.get(f"{server.url}/{path}").status_code for path in ("", "playground/page.js")} == {200}
     assert reply.words == ["It", "works."]

@@ -70,7 +70,7 @@ def test_the_pool_grows_with_its_streams_and_keeps_the_same_time_as_a_converter_
             return [(data, clock.seconds, clock.time(0.3)) for data in await conversion.convert(frames)]
 
     async def main():
-        pool = ConversionPool()
+        pool = ConversionPool(patience=60)
         results = await asyncio.gather(*(convert(pool) for _ in range(STREAMS_PER_PROCESS + 1)))
         return results, len(converters_of(os.getpid()))
 

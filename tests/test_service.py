@@ -219,7 +219,7 @@ def test_a_hub_checkpoint_and_snapshot_voices_load_from_the_hubs_cache(
         ({"voice_folder": "/no/such/folder"}, "does not exist"),
         ({"hf_repo": "./no/such/folder"}, "neither a folder"),
         ({"moshi_weight": "/no/such/file"}, "does not exist"),
-        ({"moshi_weight": __file__}, "cannot load the checkpoint"),
+        ({"moshi_weight": __file__}, "must be a .safetensors file"),
         ({"config_path": __file__}, "cannot read"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -228,6 +228,12 @@ def test_a_bad_setup_gets_one_line(checkpoint, config, message):
     with pytest.raises(SetupError, match=message) as error:
         start(checkpoint, 1, **config)
     assert "\n" not in str(error.value)
+
+
+def test_damaged_weights_get_one_line(checkpoint, tmp_path):
+    (tmp_path / "half.safetensors").write_bytes(b"\0" * 100)
+    with pytest.raises(SetupError, match=r"^cannot load the checkpoint.*$"):
+        start(checkpoint, 1, moshi_weight=tmp_path / "half.safetensors")
 
 
 def test_another_architecture_is_refused_rather_than_run_wrongly(checkpoint, tmp_path):

@@ -85,11 +85,9 @@ def expand(path: str | Path) -> Path:
 
 def _find_weights(config: Config, name: str, given: str | Path | None) -> Path:
     """moshi would unpickle a file with any other suffix."""
-    if Path(given or name).suffix not in SAFETENSORS_SUFFIXES:
-        raise SetupError(
-            f"the weights {str(given or name)!r} must be a .safetensors file: pickles can run code"
-        )
-    return _find(config, name, given)
+    if (file := _find(config, name, given)).suffix not in SAFETENSORS_SUFFIXES:
+        raise SetupError(f"the weights {file.name!r} must be a .safetensors file: pickles can run code")
+    return file
 
 
 def _find(config: Config, name: str, given: str | Path | None = None) -> Path:

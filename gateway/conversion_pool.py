@@ -11,7 +11,6 @@ import os
 import socket
 import subprocess
 import sys
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -42,7 +41,7 @@ class _Process:
         self.is_ready = self.has_stopped = False
         self._unsent: list[bytes] = []  # until it is ready
         self._writer: asyncio.StreamWriter | None = None
-        self._replies: deque[asyncio.Future[Any]] = deque()
+        self._replies: dict[int, asyncio.Future[Any]] = {}
         self._running = asyncio.create_task(self._run())
 
     def tell(self, id: int, action: "Action", argument: object = None) -> None:
@@ -57,10 +56,17 @@ class _Process:
         self.tell(id, action, argument)
         if not self._hung.is_set:
             self._hung.set(self._patience)
-        self._replies.append(reply := asyncio.get_running_loop().create_future())
+        reply = self._replies[id] = asyncio.get_running_loop().create_future()
         if isinstance(result := await reply, RequestError):
             raise result
         return result
+
+    def close(self, id: int) -> None:
+        self.tell(id, "close")
+        if reply := self._replies.pop(id, None):
+            reply.cancel()
+        if self.is_ready and not self._replies:
+            self._hung.clear()
 
     def _give_up(self) -> None:
         if self._writer:
@@ -88,15 +94,15 @@ class _Process:
                     self._hung.set(self._patience)
                 else:
                     self._hung.clear()
-                result = await receive(reader)
-                if not (reply := self._replies.popleft()).cancelled():
+                id, result = await receive(reader)
+                if (reply := self._replies.pop(id, None)) and not reply.cancelled():
                     reply.set_result(result)
         except (asyncio.IncompleteReadError, OSError):
             logger.warning("a conversion process stopped, and ended %d streams", self.streams)
         finally:
             self.has_stopped = True
             self._hung.cancel()
-            for reply in self._replies:
+            for reply in self._replies.values():
                 if not reply.cancelled():
                     reply.set_result(_stopped())
             if self._writer:
@@ -158,7 +164,7 @@ class ConversionPool:
             yield Conversion(converter, process, id)
         finally:
             process.streams -= 1
-            process.tell(id, "close")
+            process.close(id)
 
 
 def _stopped() -> RequestError:

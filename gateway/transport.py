@@ -19,7 +19,7 @@ class GatheringProtocol(WebSocketsSansIOProtocol):
     """Compression must be off, since these frames do not pass through extensions."""
 
     def __init__(self, *arguments: Any, patience: float, **options: Any) -> None:
-        """`patience` is for the answer to a close, which comes only once the client has read all its audio."""
+        """`patience` is for the answer to a close, which comes once the client has read all its audio."""
         super().__init__(*arguments, **options)
         self.close_timeout = max(self.close_timeout, patience)
         self._gathered = bytearray()

@@ -32,7 +32,8 @@ HTTP = httpx.Client(timeout=4 * PATIENCE, limits=httpx.Limits(max_keepalive_conn
 
 def environment(**changes):
     """A user's."""
-    ours = ("VOXTICK_", "NO_TORCH_COMPILE")
+    # Compiling the source anew would add half to each of hundreds of starts.
+    ours = ("VOXTICK_", "NO_TORCH_COMPILE", "PYTHONDONTWRITEBYTECODE")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     return kept | changes
 

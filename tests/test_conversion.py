@@ -10,6 +10,7 @@ from listening import decode, decode_raw
 
 from voxtick.gateway.audio import audio_frame, faded
 from voxtick.gateway.conversion import Converter
+from voxtick.gateway.conversion_worker import Work
 
 TIME = np.arange(25 * 1920) / 24_000
 TONE = (0.5 * np.sin(2 * np.pi * 220 * TIME)).astype(np.float32)
@@ -78,3 +79,18 @@ def test_fades_touch_only_their_few_milliseconds():
     assert (pcm[120:-120] == 1).all()
     assert np.abs(np.diff(pcm)).max() < 0.02
     assert pcm.dtype == np.float32
+
+
+def test_the_stream_with_least_audio_in_hand_is_converted_first():
+    work, frame = Work(), (np.zeros(1920, np.float32), False, False)
+    for id, frames in [("far ahead", 2000), ("gone", 1), ("ahead", 1000)]:
+        work.take(id, "open", ("pcm_s16le", 24_000, 1))
+        work.take(id, "convert", [frame] * frames)
+        work.serve_one()
+    for id in ("far ahead", "gone", "ahead"):
+        work.take(id, "convert", [frame])
+    work.take("new", "open", ("pcm_s16le", 24_000, 1))
+    work.take("new", "convert", [frame])
+    work.take("gone", "close", None)
+    assert [work.serve_one()[0] for _ in range(3)] == ["new", "ahead", "far ahead"]
+    assert not work.requests

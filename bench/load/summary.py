@@ -13,6 +13,7 @@ from .script import Plan
 
 Percentiles = dict[str, float]  # p50, p95, p99 and max, in milliseconds
 MAX_LAG_P99_MS = 20
+SAFE_TEXT_SPEED = 2  # times that of speech. Words have from one to three tokens.
 ENOUGH_STREAMS = 100  # for a p99 that is more than the worst case
 CONCURRENCY_TOLERANCE = 0.15
 
@@ -89,8 +90,10 @@ def summarize(plan: Plan, records: list[Record], start_words: int, buffer: float
         warnings.append(
             f"{others} streams before or after the measured ones stuttered, failed or were refused"
         )
-    if plan.workload.writing_seconds_per_word > plan.seconds_per_word:
-        warnings.append("text comes more slowly than it is spoken, so underruns are not the server's fault")
+    if SAFE_TEXT_SPEED * plan.workload.writing_seconds_per_word > plan.seconds_per_word:
+        warnings.append(
+            "text comes less than twice as fast as it is spoken, so late words can cause underruns"
+        )
 
     return Level(
         streams=plan.streams,

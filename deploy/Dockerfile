@@ -12,6 +12,7 @@ RUN apt-get update \
 ARG EXTRAS=""
 WORKDIR /source
 COPY . .
+# hadolint ignore=DL3013
 RUN pip install --no-cache-dir ".${EXTRAS}" \
     && useradd --uid 10001 --create-home voxtick \
     && install -d -o voxtick /cache

@@ -12,7 +12,7 @@ from itertools import pairwise
 import msgpack
 import numpy as np
 import pytest
-from serving import KEY, run
+from serving import KEY, run, running_server
 from typer.testing import CliRunner
 from websockets import ConnectionClosed
 from websockets.frames import Frame, Opcode
@@ -274,6 +274,20 @@ def test_a_search_of_the_native_websocket(hum_server, tmp_path):
     assert results["probed"] == {"seconds_per_word": pytest.approx(0.36), "start_words": 1}
     assert [(level["streams"], level["reasons"]) for level in results["levels"]] == [(10, {}), (20, {})]
     assert results["levels"][1]["playing_mean"] == pytest.approx(20, rel=0.4)
+
+
+def test_a_turn_connects_again_if_its_idle_socket_has_been_closed():
+    async def main(url):
+        async with Sockets(30) as sockets:
+            outcomes = []
+            for _ in range(2):
+                turn = Call(Target(url, "pcm_s16le", 30, key=KEY), TWO_WORDS, time.monotonic(), 0.08)
+                await turn.run(sockets)
+                outcomes.append((turn.outcome.failure, bool(turn.outcome.connected_at)))
+            return outcomes
+
+    with running_server("--model", "hum", "--idle-timeout", 0.3) as server:
+        assert asyncio.run(main(f"ws://127.0.0.1:{server.port}/v1/stream")) == [(None, True)] * 2
 
 
 def test_a_generator_that_falls_behind_says_so(hum_server):

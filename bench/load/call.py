@@ -54,10 +54,10 @@ class Call:
         socket, reusable = None, False
         try:
             try:
-                if (socket := sockets.take_idle()) is None:
+                if (socket := sockets.take_idle()) is None or not await self._converse_if_open(socket):
                     socket = await sockets.connect(*self._dialect.address())
                     self.outcome.connected_at = monotonic()
-                await self._converse(socket)
+                    await self._converse(socket)
             except (Failed, OSError, aiohttp.ClientError) as error:
                 self.outcome.refused, self.outcome.failure = isinstance(error, Refused), first_line(error)
                 return
@@ -81,6 +81,17 @@ class Call:
                 while not self._dialect.done:
                     self._take(await socket.receive())
         return self._dialect.done
+
+    async def _converse_if_open(self, socket: ClientWebSocketResponse) -> bool:
+        """A server that is restarting closes idle sockets. A real client would then connect again."""
+        try:
+            await self._converse(socket)
+        except Failed:
+            if not socket.closed or self.outcome.player.first_audio_at is not None:
+                raise
+            self._dialect = self._target.dialect()
+            return False
+        return True
 
     async def _converse(self, socket: ClientWebSocketResponse) -> None:
         player, writing = self.outcome.player, asyncio.create_task(self._write(socket))

@@ -83,7 +83,7 @@ class Native(_Dialect):
     def read(self, frame: bytes) -> float:
         """Returns the seconds of audio in a message."""
         message = _unpack(frame)
-        if message["type"] == "error":
+        if message["type"] == "error" and "context" in message:  # Otherwise a close follows, and says why.
             raise (Refused if message["code"] == "overloaded" else Failed)(message["message"])
         self.done = message["type"] == "done"
         return self._seconds(message["data"]) if message["type"] == "audio" else 0

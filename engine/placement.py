@@ -40,8 +40,9 @@ class Placement:
         return tensor.detach().to(self.device, self.dtype, memory_format=torch.contiguous_format, copy=True)
 
     def exact(self, tensor: Tensor) -> Tensor:
-        """In float32, for products that are computed once and rounded afterwards."""
-        return tensor.detach().to(self.device, torch.float32)
+        """In a wider type, for products that are computed once and rounded afterwards."""
+        wider = torch.float64 if self.type_name == "float32" else torch.float32
+        return tensor.detach().to(self.device, wider)
 
     def norm(self, module: Any) -> Norm:
         if isinstance(module, torch.nn.LayerNorm):
@@ -54,6 +55,7 @@ class Placement:
         """`norm` is one of moshi's modules."""
         bias, norm = None if bias is None else self(bias), None if norm is None else self.norm(norm)
         if self.tuning.library:
+            matrix = matrix.float() if matrix.dtype == torch.float64 else matrix
             return PackedLinear(self.tuning.library, Weights(matrix, bias, norm, gated), self.int8)
         return TorchLinear(
             Weights(self(matrix), bias, norm, gated), self.int8, lambda x: self.kernels.gate(x)

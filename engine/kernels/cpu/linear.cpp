@@ -30,6 +30,7 @@ struct Float32 {
     using Input = float;
     using Sums = Floats;
     static constexpr int STEP = 1, BYTES = 4;
+    static constexpr int RUN = 32;  // inputs in one partial sum, whose rounding error grows with its length
     INLINE Floats weights(const char* at, int half) { return load(at + half * sizeof(Floats)); }
     INLINE Floats times(Floats weights, const float* x) { return weights * *x; }
 };
@@ -47,7 +48,7 @@ struct Halved : Float32 {
 struct Int8 {
     using Input = int16_t;
     using Sums = Ints;
-    static constexpr int STEP = 2, BYTES = 1;
+    static constexpr int STEP = 2, BYTES = 1, RUN = CHUNK;
     typedef int8_t Bytes __attribute__((vector_size(2 * WIDTH)));
     typedef int16_t Shorts __attribute__((vector_size(4 * WIDTH)));
 
@@ -89,26 +90,28 @@ struct Tile {
 template <class Format, int ROWS>
 static __attribute__((noinline)) void multiply(Tile tile, const typename Format::Input* x,
                                                Floats (*sums)[2]) {
-    typename Format::Sums partial[ROWS][2] = {};
     constexpr int BYTES = Format::BYTES * PANEL;  // per input
-    for (auto* end = x + tile.count; x < end; x += STRIP) {
-        // Spread over all tiles of a chunk, so that memory is busy while they compute.
-        UNROLLED for (int line = 0; line < STRIP * BYTES; line += 64)
-            __builtin_prefetch(tile.upcoming + line);
-        UNROLLED for (int i = 0; i < STRIP; i += Format::STEP) {
-            auto low = Format::weights(tile.weights + i * BYTES, 0),
-                 high = Format::weights(tile.weights + i * BYTES, 1);
-            UNROLLED for (int row = 0; row < ROWS; row++) {
-                partial[row][0] += Format::times(low, x + row * tile.stride + i);
-                partial[row][1] += Format::times(high, x + row * tile.stride + i);
-                keep_in_registers(partial[row][0], partial[row][1]);
+    for (auto* end = x + tile.count; x < end;) {
+        typename Format::Sums partial[ROWS][2] = {};
+        for (auto* pause = std::min(x + Format::RUN, end); x < pause; x += STRIP) {
+            // Spread over all tiles of a chunk, so that memory is busy while they compute.
+            UNROLLED for (int line = 0; line < STRIP * BYTES; line += 64)
+                __builtin_prefetch(tile.upcoming + line);
+            UNROLLED for (int i = 0; i < STRIP; i += Format::STEP) {
+                auto low = Format::weights(tile.weights + i * BYTES, 0),
+                     high = Format::weights(tile.weights + i * BYTES, 1);
+                UNROLLED for (int row = 0; row < ROWS; row++) {
+                    partial[row][0] += Format::times(low, x + row * tile.stride + i);
+                    partial[row][1] += Format::times(high, x + row * tile.stride + i);
+                    keep_in_registers(partial[row][0], partial[row][1]);
+                }
             }
+            tile.weights += STRIP * BYTES;
+            tile.upcoming += tile.upcoming_step;
         }
-        tile.weights += STRIP * BYTES;
-        tile.upcoming += tile.upcoming_step;
+        UNROLLED for (int row = 0; row < ROWS; row++) UNROLLED for (int half = 0; half < 2; half++)
+            sums[row][half] += __builtin_convertvector(partial[row][half], Floats);
     }
-    UNROLLED for (int row = 0; row < ROWS; row++) UNROLLED for (int half = 0; half < 2; half++)
-        sums[row][half] += __builtin_convertvector(partial[row][half], Floats);
 }
 
 template <class Format>

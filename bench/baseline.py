@@ -1,8 +1,10 @@
 """Starts moshi-server's own Python service, from a copy of its `tts.py`."""
 
+import atexit
 import contextlib
 import functools
 import json
+import shutil
 import sys
 import tempfile
 from importlib.machinery import SourceFileLoader
@@ -41,8 +43,9 @@ def _start(module: ModuleType, slots: int, config: Config) -> Any:
     voice = open_library(config, files.voices, lambda voice: cast(Any, voice), may_be_empty=False).find(None)
     # It has no setting for the type, and would otherwise use bfloat16 even on a CPU.
     load = functools.partial(TTSModel.from_checkpoint_info, dtype=choose_placement(config).dtype)
+    # It lasts as long as the process, since a service may watch its voices.
+    atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="voxtick-"))
     with (
-        tempfile.TemporaryDirectory() as folder,
         mock.patch.object(TTSModel, "from_checkpoint_info", load),
         contextlib.redirect_stdout(None),
     ):

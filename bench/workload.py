@@ -10,6 +10,7 @@ import numpy as np
 from ..engine.dsm.script import BOS, PAD
 from ..engine.service import END_OF_TEXT, RESET
 from ..engine.slots import FRAME_SAMPLES, FRAME_SECONDS, Flag
+from ..voices.errors import SetupError
 
 SMALLEST_VOCABULARY = 500
 
@@ -87,4 +88,7 @@ class Workload:
         for slot in self._silent_since.keys() & voiced:
             self._first_audio.append(now - self._silent_since.pop(slot))
         for slot in np.flatnonzero(self._flags & Flag.IS_EOS.value).tolist():
+            if slot in self._silent_since:
+                reason = getattr(self._service, "errors", {}).get(slot, "it gave no reason")
+                raise SetupError(f"the engine ended a stream without audio: {reason}")
             self._begin(slot)

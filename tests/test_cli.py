@@ -11,8 +11,10 @@ import typer
 from listening import decode
 from serving import KEY, run
 
+from voxtick.bench.workload import Workload
 from voxtick.cli.main import app
 from voxtick.cli.text_files import read_text
+from voxtick.engine import Flag, SetupError
 
 
 def assert_fails(done, *phrases):
@@ -193,6 +195,15 @@ def test_a_baseline_that_does_not_start_leaves_the_other_results(checkpoint, tmp
     assert ours["audio_per_second"] > 0
     assert "no_such_module" in theirs["error"]
     assert "Traceback" not in done.stderr
+
+
+def test_a_benchmark_stops_if_streams_end_without_audio():
+    class Failing:
+        def step(self, updates, pcm, flags, codes):
+            flags[:], self.errors = Flag.IS_EOS, {0: "no voices"}
+
+    with pytest.raises(SetupError, match="without audio: no voices"):
+        Workload(Failing(), slots=1, words=2).measure(frames=1)
 
 
 def test_bench_checkpoint_does_not_overwrite_a_model(checkpoint):

@@ -269,9 +269,10 @@ class Dispatcher:
         """The least loaded worker with room. A background stream leaves a slot for each waiting live one."""
         if self.used + (self._queue.live if background else 0) >= self.slots:
             return None
-        jobs = sum(len(worker.running) - len(worker.live) for worker in self.workers)
-        if background and jobs >= self.slots - self.slots // SLOTS_PER_SLOT_KEPT_FOR_LIVE:
-            return None
+        if background:
+            jobs = sum(len(worker.running) - len(worker.live) for worker in self.workers)
+            if jobs >= self.slots - self.slots // SLOTS_PER_SLOT_KEPT_FOR_LIVE:
+                return None
         roomy = [worker for worker in self.workers if worker.has_room(background)]
         return min(roomy, key=lambda worker: worker.load, default=None)
 

@@ -1,13 +1,12 @@
 """The routes that tell how the server is doing. They need no key."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
-from ..voices.errors import RequestError
 from . import metrics
 from .dispatcher import Dispatcher
-from .routing import error_response, errors, gateway_of
+from .routing import errors, gateway_of, probe_readiness
 
 router = APIRouter(tags=["health"], responses=errors())
 
@@ -35,21 +34,18 @@ class Status(BaseModel):
     workers: list[Worker]
 
 
-@router.get("/healthz", response_model=dict[str, bool])
-async def healthz(request: Request) -> dict[str, bool] | Response:
+@router.get("/healthz")
+async def healthz(request: Request) -> dict[str, bool]:
     """Fails from when the default model's ticks stop until a new worker has taken over."""
     if (model := gateway_of(request).models.default) and not model.is_serving:
-        return error_response(request, RequestError("the engine has stopped ticking", "engine_failed"))
+        raise HTTPException(503, "the engine has stopped ticking")
     return {"alive": True}
 
 
-@router.get("/readyz", response_model=dict[str, bool])
-async def readyz(request: Request) -> dict[str, bool] | Response:
+@router.get("/readyz")
+async def readyz(request: Request) -> dict[str, bool]:
     """Succeeds while the default model is warm and the server is not shutting down."""
-    try:
-        gateway_of(request).check_ready()
-    except RequestError as error:
-        return error_response(request, error)
+    probe_readiness(request)
     return {"ready": True}
 
 
@@ -62,7 +58,7 @@ async def prometheus(request: Request) -> Response:
 async def status(request: Request) -> Status:
     gateway = gateway_of(request)
     models, running = gateway.models, gateway.models.running
-    current = list(map(models.find, models.names))
+    current = models.current.values()
 
     def workers(model: Dispatcher) -> list[Worker]:
         state = "serving" if model in current else "retiring"

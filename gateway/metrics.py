@@ -91,7 +91,7 @@ class _Snapshot(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from _REGISTRY.collect()
         gateway, models = self._gateway, self._gateway.models
-        by_name = {name: [each for each in models.running if each.name == name] for name in models.names}
+        by_name = {name: [each for each in models.running if each.name == name] for name in models.current}
         for name, help, value in [
             ("slots", "Slots of the workers that are up.", lambda model: model.slots),
             ("slots_used", "Slots that are running or reserved.", lambda model: model.used),
@@ -106,7 +106,7 @@ class _Snapshot(Collector):
         labels = ["model", "worker", "device"]
         up = GaugeMetricFamily("voxtick_worker_up", "Whether a worker is serving.", labels=labels)
         restarts = CounterMetricFamily("voxtick_worker_restarts", "Replacements of a worker.", labels=labels)
-        for model in map(models.find, models.names):
+        for model in models.current.values():
             for index, worker in enumerate(model.workers):
                 values = [model.name, str(index), worker.request.config.device]
                 up.add_metric(values, worker.engine is not None)

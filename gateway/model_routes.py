@@ -67,8 +67,8 @@ class Unloaded(BaseModel):
 @router.get("", dependencies=KEY)
 async def list_models(request: Request) -> ModelList:
     gateway = gateway_of(request)
-    names = gateway.models.names
-    return ModelList(models=names, data=[_describe(gateway, gateway.models.find(name)) for name in names])
+    current = gateway.models.current
+    return ModelList(models=list(current), data=[_describe(gateway, model) for model in current.values()])
 
 
 @router.get("/{name}", dependencies=KEY)
@@ -104,7 +104,7 @@ async def unload_model(request: Request, name: str) -> Unloaded:
 
 def _requests(gateway: Gateway, name: str, body: LoadRequest) -> list[Load]:
     source = gateway.sources.model(body.source)
-    old = gateway.models.find(name) if name in gateway.models.names else None
+    old = gateway.models.current.get(name)
     if old and is_same_source(source, old.config):  # A reload changes only what it names.
         usual, slots = [worker.request for worker in old.workers], old.workers[0].request.slots or "auto"
         settings = old.config.model_dump()

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
 from ..engine.logs import fields
@@ -36,8 +36,8 @@ class Models:
         self._one_load = asyncio.Lock()  # A model sizes itself by the memory that is free.
 
     @property
-    def names(self) -> list[str]:
-        return list(self._current)
+    def current(self) -> Mapping[str, Dispatcher]:
+        return self._current
 
     @property
     def running(self) -> list[Dispatcher]:

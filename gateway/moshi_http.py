@@ -6,10 +6,8 @@ from importlib.metadata import version
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from ..voices.errors import RequestError
 from .access import KEY
-from .dispatcher import Dispatcher
-from .routing import error_response, errors, gateway_of, read_json, route_of, takes
+from .routing import errors, gateway_of, probe_readiness, read_json, route_of, takes
 from .speech_response import Speech, SpeechResponse, gives
 
 router = APIRouter(tags=["moshi-server"], responses=errors())
@@ -21,13 +19,10 @@ class SpeechRequest(BaseModel):
     language: str | None = None
 
 
-@router.get("/api/build_info", response_model=dict[str, str])
-async def build_info(request: Request) -> dict[str, str] | Response:
+@router.get("/api/build_info")
+async def build_info(request: Request) -> dict[str, str]:
     """Unmute's health check, so it fails unless the server is ready."""
-    try:
-        gateway_of(request).check_ready()
-    except RequestError as error:
-        return error_response(request, error)
+    probe_readiness(request)
     return {"name": "voxtick", "version": version("voxtick"), "python_version": platform.python_version()}
 
 
@@ -36,9 +31,7 @@ async def modules_info(request: Request) -> list[dict[str, str]]:
     gateway = gateway_of(request)
 
     def describe(path: str, name: str | None) -> dict[str, str]:
-        model: Dispatcher | None = None
-        if name in gateway.models.names or (name is None and gateway.models.names):
-            model = gateway.models.find(name)
+        model = gateway.models.default if name is None else gateway.models.current.get(name)
         used, total = (model.used, model.slots) if model else (0, 0)
         return {"type": "py", "path": path, "used_slots": str(used), "total_slots": str(total)}
 

@@ -46,7 +46,7 @@ class SpeechRequest(BaseModel):
 async def speech(request: Request) -> Response:
     """OpenAI's names for models and voices stand for the server's defaults."""
     body, gateway = await read_json(request, SpeechRequest), gateway_of(request)
-    is_alias = f"{body.model}-".startswith(MODEL_PREFIXES) and body.model not in gateway.models.names
+    is_alias = f"{body.model}-".startswith(MODEL_PREFIXES) and body.model not in gateway.models.current
     model = gateway.models.find(None if is_alias else body.model or None)
     if isinstance(voice := body.voice, dict) and (voice := voice.get("id")) is None:
         raise RequestError("bad body: voice has no id", field="voice")

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Coroutine
 from http import HTTPStatus
 from typing import Any, TypeVar
 
+from fastapi import HTTPException
 from fastapi.requests import HTTPConnection, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ValidationError
@@ -60,6 +61,14 @@ def errors(shape: type[BaseModel] = Error) -> dict[int | str, dict[str, Any]]:
 
 def gateway_of(connection: HTTPConnection) -> Gateway:
     return connection.app.state.gateway
+
+
+def probe_readiness(request: Request) -> None:
+    """A failed probe is no refusal, so it is neither counted nor logged."""
+    try:
+        gateway_of(request).check_ready()
+    except RequestError as error:
+        raise HTTPException(503, str(error)) from None
 
 
 async def body_chunks(request: Request, limit: int) -> AsyncIterator[bytes]:

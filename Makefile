@@ -1,22 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SERVER_TESTS = $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+CLIENT_TESTS = cd client && $(BIN)/pytest $(ARGS)
 
-.PHONY: serve test test-server test-client lint gpu-check codec-check soak
+.PHONY: serve test test-quick test-server test-client lint gpu-check codec-check soak
 
 serve: .venv/installed-piper
 	@$(BIN)/voxtick serve $(ARGS)
 
-test: test-server test-client
+# The two suites run side by side, and each one's output comes in one piece.
+test: .venv/installed-dev .venv/makers/installed client/.venv/installed
+	@log=$$(mktemp); ($(CLIENT_TESTS)) > $$log 2>&1 & \
+		$(SERVER_TESTS); server=$$?; wait $$!; client=$$?; \
+		cat $$log; rm $$log; exit $$((server || client))
+
+test-quick: .venv/installed-dev
+	$(BIN)/pytest --quick --numprocesses 3 --dist loadfile -rfE $(ARGS)
 
 test-server: .venv/installed-dev .venv/makers/installed
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(SERVER_TESTS)
 
 test-client: .venv/installed-dev client/.venv/installed
-	cd client && $(BIN)/pytest $(ARGS)
+	$(CLIENT_TESTS)
 
 lint: .venv/installed-dev client/.venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/pyright
 	$(BIN)/pyright --project client
 
@@ -25,20 +35,15 @@ soak: .venv/installed-dev
 
 # At the published sizes, on random weights. It takes 20 GB of memory, and half an hour on two cores.
 codec-check: .venv/installed-dev .venv/makers/installed
-	$(BIN)/python tests/codec_figures.py
-	VOXTICK_TEST_FULL_CODECS=1 $(BIN)/pytest -v -s --timeout 0 tests/test_codec_parity.py tests/test_codec_streams.py
+	PYTHONPATH=tests $(BIN)/python tests/figures/codec_figures.py
+	VOXTICK_TEST_FULL_CODECS=1 $(BIN)/pytest -v -s --timeout 0 \
+		tests/engine/codecs/test_codec_parity.py tests/engine/codecs/test_codec_streams.py
 
-# BASELINE is the path of moshi-server's tts.py. Once `make test` has installed .venv, this needs no network.
-gpu-check: export HF_HUB_OFFLINE = 1
-gpu-check: .venv/installed-dev
-	@$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "gpu-check needs a CUDA GPU")'
-	@$(if $(BASELINE),,echo "No baseline: add BASELINE=moshi/rust/moshi-server/tts.py to compare with it")
-	@command -v gcc > /dev/null || (echo "Triton needs gcc and Python's headers" && false)
-	$(BIN)/pytest --numprocesses 4 -k "(cuda or triton) and not real_weights and not compile"
-	$(BIN)/voxtick bench step --batch-sizes 1,64,256,1000 --frames 60 --markdown gpu-check.md --plot gpu-check.png \
-		$(if $(BASELINE),--baseline "$(BASELINE)" --baseline-up-to 64) $(ARGS)
-	@grep -q "Triton kernels in graphs" gpu-check.md && ! grep "voxtick ran" gpu-check.md \
-		|| (echo "The engine fell back to a slower path" && false)
+# BASELINE is the path of moshi-server's tts.py. With PYTHON, nothing is installed and no network is needed.
+OWN_PYTHON := $(filter-out file,$(origin PYTHON))
+gpu-check: $(if $(OWN_PYTHON),,.venv/installed-dev)
+	@exec $(if $(OWN_PYTHON),$(PYTHON),$(BIN)/python) cli/gpu_check_launcher.py \
+		$(if $(BASELINE),--baseline "$(BASELINE)") $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "voxtick needs Python 3.11 or later: make PYTHON=python3.11")'

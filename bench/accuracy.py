@@ -5,15 +5,17 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 
-from ..engine.config import Config
-from ..engine.dsm.model import DsmModel
-from ..engine.dsm.rehearsal import Forced, Performance, logit_errors, rehearse
-from ..engine.dsm.watch import WATCHED_ROWS
+from ..engine.interface.config import Config
+from ..engine.models.kyutai.device.watch import WATCHED_ROWS
+from ..engine.models.kyutai.model import KyutaiModel
+from ..engine.models.kyutai.rehearsal import Forced, Rehearsal, logit_errors, rehearse
+
+CHEAPER_TYPES = {"cpu": ["bfloat16", "int8", "int4"], "cuda": ["bfloat16", "float16"]}
 
 
 @dataclass(frozen=True)
 class Divergence:
-    """Means over all choices of an audio token."""
+    """Means over all choices of an audio token. The text head's are over those of a text token."""
 
     dtype: str
     logit_error: float  # relative
@@ -22,24 +24,26 @@ class Divergence:
 
 
 def divergence(config: Config, dtypes: list[str], frames: int) -> list[Divergence]:
-    def perform(dtype: str, script: Performance | None) -> Performance:
-        model = DsmModel(WATCHED_ROWS, config.model_copy(update={"dtype": dtype}))
-        with model.eagerly(Forced(script, model.place.kernels) if script else model.place.kernels):
-            return rehearse(model, frames)
-
-    exact = perform("float32", None)
-    return [
-        _compare(dtype, _audio(perform(dtype, exact)), _audio(exact), config.temp or 1) for dtype in dtypes
-    ]
+    exact = perform(config, "float32", frames, None)
+    return [compare(dtype, perform(config, dtype, frames, exact), exact, config) for dtype in dtypes]
 
 
-def _audio(performance: Performance) -> Performance:
+def perform(config: Config, dtype: str, frames: int, script: Rehearsal | None) -> Rehearsal:
+    model = KyutaiModel(WATCHED_ROWS, config.model_copy(update={"dtype": dtype}))
+    with model.eagerly(Forced(script, model.place.kernels) if script else model.place.kernels):
+        return rehearse(model, frames)
+
+
+def _choices(rehearsal: Rehearsal, of_text: bool) -> Rehearsal:
     """The last choice is an audio token's, and the text's vocabulary has another size."""
-    size = performance.choices[-1][0].shape[-1]
-    return Performance([choice for choice in performance.choices if choice[0].shape[-1] == size])
+    size = rehearsal.choices[-1][0].shape[-1]
+    return Rehearsal([choice for choice in rehearsal.choices if (choice[0].shape[-1] != size) == of_text])
 
 
-def _compare(dtype: str, got: Performance, exact: Performance, temperature: float) -> Divergence:
+def compare(
+    dtype: str, got: Rehearsal, exact: Rehearsal, config: Config, of_text: bool = False
+) -> Divergence:
+    got, exact, temperature = _choices(got, of_text), _choices(exact, of_text), config.temp or 1
     ours, theirs = (
         (torch.cat([logits[:, 0] for logits, _ in each.choices]).double() / temperature).log_softmax(-1)
         for each in (got, exact)

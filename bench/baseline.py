@@ -15,11 +15,13 @@ from unittest import mock
 
 from moshi.models.tts import TTSModel
 
-from ..engine.config import Config
-from ..engine.device import choose_placement
-from ..engine.dsm.files import locate
-from ..engine.voice_setup import open_library
-from ..voices.errors import SetupError, first_line
+from ..common.errors import SetupError, first_line
+from ..engine.interface.config import Config
+from ..engine.interface.voices import open_library
+from ..engine.models.kyutai.checkpoint.files import locate
+from ..engine.models.kyutai.checkpoint.voices import EmbeddingFormat
+from ..engine.models.kyutai.family import KYUTAI
+from ..engine.runtime.device import choose_placement
 
 
 def start_baseline(script: Path, slots: int, config: Config) -> Any:
@@ -38,9 +40,11 @@ def _import(script: Path) -> ModuleType:
 
 def _start(module: ModuleType, slots: int, config: Config) -> Any:
     files = locate(config)
-    if files.voices.kind != "embedding":
+    if not isinstance(files.voices, EmbeddingFormat):
         raise SetupError("the baseline runs only models that take a speaker embedding")
-    voice = open_library(config, files.voices, lambda voice: cast(Any, voice), may_be_empty=False).find(None)
+    voice = open_library(
+        KYUTAI, config, files.voices, lambda voice: cast(Any, voice), may_be_empty=False
+    ).find(None)
     # It has no setting for the type, and would otherwise use bfloat16 even on a CPU.
     load = functools.partial(TTSModel.from_checkpoint_info, dtype=choose_placement(config).dtype)
     # It lasts as long as the process, since a service may watch its voices.

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from ..engine.codecs.stepper import Stepper
-from .workload import Timing
+from .workload import StepTimes
 
 STREAM_SECONDS = 20  # long enough to fill the attention's window
 
@@ -17,12 +17,12 @@ class CodecWorkload:
         self.step_seconds = stepper.frames * stepper.format.frame_seconds
         self._steps = 0
 
-    def measure(self, steps: int) -> Timing:
+    def measure(self, steps: int) -> StepTimes:
         """A codec has no delay, so its first audio takes one step."""
         self.run_frames(1)
         seconds = self.run_frames(steps)
         p50, p99 = (np.percentile(seconds, [50, 99]) * 1000).tolist()
-        return Timing(p50, p99, p50, self._stepper.slots * steps * self.step_seconds / sum(seconds))
+        return StepTimes(p50, p99, p50, self._stepper.slots * steps * self.step_seconds / sum(seconds))
 
     def run_frames(self, steps: int) -> list[float]:
         stepper, seconds = self._stepper, []

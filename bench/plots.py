@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..voices.errors import VoxtickError
+from ..common.errors import VoxtickError
 
 SUFFIXES = (".png", ".svg", ".pdf")
 COLUMNS = 3
@@ -23,7 +23,7 @@ class Panel:
 
 
 def check_plot_file(file: Path) -> None:
-    """For before a long run."""
+    """Refuses a file that cannot be drawn, so that this is known before a long run."""
     if file.suffix.lower() not in SUFFIXES:
         raise VoxtickError(f"a plot's name must end in one of {', '.join(SUFFIXES)}")
 

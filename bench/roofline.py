@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from ..engine.codecs.stepper import Stepper
-from ..engine.dsm.model import DsmModel
 from ..engine.kernels.cpu.linear import PackedLinear
 from ..engine.kernels.linear import Linear, TorchLinear
-from ..engine.placement import Placement
+from ..engine.kernels.suite import PLAIN
+from ..engine.models.kyutai.model import KyutaiModel
+from ..engine.runtime.placement import Placement
 
 STREAMED_BYTES = 2**29  # far more than any cache holds
 TRIES = 5
@@ -24,7 +25,7 @@ class Rates:
     gflop_per_second: float
 
 
-def achieved(model: DsmModel | Stepper, rows: int) -> Rates:
+def achieved(model: KyutaiModel | Stepper, rows: int) -> Rates:
     """The weights read and the products taken by the linear layers, over the time of the whole tick."""
     weight_bytes = products = 0
     kind = PackedLinear if model.place.tuning.library else TorchLinear
@@ -36,7 +37,9 @@ def achieved(model: DsmModel | Stepper, rows: int) -> Rates:
         products += linear.products * x.shape[:-1].numel()
         return call(linear, x, add_to)
 
-    with model.eagerly(model.place.kernels), mock.patch.object(kind, "__call__", counted):
+    # The plain kernels, since the C++ ones run some linear layers without a call from Python.
+    kernels = PLAIN if model.place.tuning.library else model.place.kernels
+    with model.eagerly(kernels), mock.patch.object(kind, "__call__", counted):
         model.time_tick(rows)
     seconds = min(model.time_tick(rows) for _ in range(TRIES))
     return Rates(weight_bytes / seconds / 1e9, 2 * products / seconds / 1e9)

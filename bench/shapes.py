@@ -1,8 +1,9 @@
 """Sizes of synthetic checkpoints. `full` is the published one; `tiny` wraps its caches in seconds."""
 
+from copy import deepcopy
 from typing import Any
 
-from ..engine.dsm.script import PAD
+from ..engine.interface.text_tokens import PAD
 
 MODEL_ID = {"sig": "1e68beda", "epoch": 240}
 _KEYS = (
@@ -75,6 +76,14 @@ def model_config(size: str, distilled: bool) -> dict[str, Any]:
         "mimi_name": MIMI_NAME,
         "moshi_name": "dsm_tts_1e68beda@240.safetensors",
     }
+
+
+def moshi_arguments(config: dict[str, Any]) -> dict[str, Any]:
+    """The part of config.json that moshi builds its language model from."""
+    outer = {"tts_config", "model_id", "model_type", "lm_gen_config"}
+    return deepcopy(
+        {key: each for key, each in config.items() if key not in outer and not key.endswith("_name")}
+    )
 
 
 def _lookup(dim: int, values: list[str]) -> dict[str, Any]:

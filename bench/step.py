@@ -8,13 +8,14 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import mean
 from typing import Any, TypeVar
 
 from safetensors import SafetensorError
 
-from ..engine.config import Config
-from ..voices.errors import SetupError, first_line
-from .workload import Workload
+from ..common.errors import SetupError, first_line
+from ..engine.interface.config import Config
+from .workload import ServiceWorkload
 
 T = TypeVar("T")
 PROFILED_TICKS = 5
@@ -56,29 +57,35 @@ def measure(job: Job) -> dict[str, Any]:
     import torch
 
     from ..engine.codecs.loading import LoadedCodec
-    from ..engine.device import choose_placement, fitting
-    from ..engine.dsm.model import DsmModel
-    from ..engine.service import Service
-    from ..engine.voice_setup import check_folders
+    from ..engine.interface.voices import check_folders
+    from ..engine.models.kyutai.family import KYUTAI
+    from ..engine.models.kyutai.model import KyutaiModel
+    from ..engine.runtime.device import choose_placement, explain_out_of_memory
+    from ..engine.runtime.warm_up import path_name
+    from ..engine.serving.service import Service
     from . import roofline
     from .baseline import start_baseline
     from .codec_workload import CodecWorkload
 
     place = choose_placement(job.config)
     on_gpu = place.device.type == "cuda"
-    with fitting(place, job.slots):
+    with explain_out_of_memory(place, job.slots):
         model, ours = None, {}
         if job.baseline:
-            workload = Workload(start_baseline(job.baseline, job.slots, job.config), job.slots, job.words)
+            workload = ServiceWorkload(
+                start_baseline(job.baseline, job.slots, job.config), job.slots, job.words
+            )
         elif job.codec_frames:
             model = LoadedCodec(job.config).stepper(job.slots, job.codec_frames)
             place, workload = model.place, CodecWorkload(model)
             ours["step_ms"] = 1000 * workload.step_seconds
         else:
-            check_folders(job.config)
-            model = DsmModel(job.slots, job.config.model_copy(update={"max_rows": job.slots}))
-            workload = Workload(Service(model), job.slots, job.words)
+            check_folders(KYUTAI, job.config)
+            model = KyutaiModel(job.slots, job.config.model_copy(update={"max_rows": job.slots}))
+            workload = ServiceWorkload(Service(model), job.slots, job.words)
         timing = workload.measure(job.frames)
+        if isinstance(model, KyutaiModel):
+            ours["passes_per_start"] = mean(model.stages.start_passes.elements())
     peak = torch.cuda.max_memory_reserved(place.device) if on_gpu else _peak_resident_bytes()
     if job.trace:
         kinds = torch.profiler.ProfilerActivity
@@ -86,11 +93,11 @@ def measure(job: Job) -> dict[str, Any]:
             workload.run_frames(PROFILED_TICKS)
         profile.export_chrome_trace(str(job.trace))
     if model:
-        with fitting(place, job.slots):
+        with explain_out_of_memory(place, job.slots):
             ours |= asdict(roofline.achieved(model, job.slots)) | {
                 "limits": asdict(roofline.limits(model.place))
             }
-        ours["path"] = f"{model.place.kernels.name} kernels" + " in graphs" * model.uses_graphs
+        ours["path"] = path_name(model.place.kernels, model.uses_graphs)
     return (
         asdict(timing)
         | ours

@@ -18,10 +18,10 @@ from moshi.utils.compile import no_compile
 from safetensors.torch import save_file
 from torch import Tensor
 
-from ..engine.dsm.script import BOS, NEW_WORD, PAD
+from ..engine.interface.text_tokens import BOS, NEW_WORD, PAD
 from ..voices.embedding import VOICE_FRAMES
 from ..voices.recording import Recording
-from .shapes import CODEC_SHAPES, MIMI_NAME, MODEL_ID, model_config
+from .shapes import CODEC_SHAPES, MIMI_NAME, MODEL_ID, model_config, moshi_arguments
 
 VOICES = ("default.wav", "team/alice.wav", "team/bob.wav", "équipe/zoé 2.wav")
 
@@ -53,7 +53,7 @@ def write_checkpoint(folder: Path, size: str, seed: int = 0, distilled: bool = T
 
 
 def write_mimi(folder: Path, size: str) -> Path:
-    config = _codec_config(size)
+    config = codec_config(size)
     if size in CODEC_SHAPES:
         (folder / "mimi_config.json").write_text(json.dumps(config))
     _save(_codec_weights(config), folder / MIMI_NAME)
@@ -70,7 +70,7 @@ def _save(state: dict[str, Tensor], file: Path) -> None:
     save_file({name: torch.cat(parts) for name, parts in groups.items()}, file)
 
 
-def _codec_config(size: str) -> dict[str, Any]:
+def codec_config(size: str) -> dict[str, Any]:
     config: dict[str, Any] = copy.deepcopy(loaders._mimi_config)
     if size in CODEC_SHAPES:
         dim, filters, layers, context = CODEC_SHAPES[size]
@@ -106,9 +106,7 @@ def _codec_weights(config: dict[str, Any]) -> dict[str, Tensor]:
 
 
 def _language_weights(config: dict[str, Any]) -> dict[str, Tensor]:
-    outer = {"tts_config", "model_id", "model_type", "lm_gen_config"}
-    shape = {key: value for key, value in config.items() if key not in outer and not key.endswith("_name")}
-    state = loaders.get_moshi_lm(None, copy.deepcopy(shape), dtype=torch.bfloat16).state_dict()
+    state = loaders.get_moshi_lm(None, moshi_arguments(config), dtype=torch.bfloat16).state_dict()
     for name, tensor in state.items():
         if "norm" in name:
             tensor.add_(0.2 * torch.randn_like(tensor))

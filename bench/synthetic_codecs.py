@@ -14,7 +14,7 @@ import torch
 import yaml
 from torch import Tensor
 
-from ..engine.codecs.tensors import WEIGHT_NORMS
+from ..engine.codecs.weights.tensors import WEIGHT_NORMS
 from .shapes import NANO_VARIANTS
 
 NEMO_MODULES = "nemo.collections.tts.modules.audio_codec_modules"

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.dsm.script import BOS, PAD
-from ..engine.service import END_OF_TEXT, RESET
-from ..engine.slots import FRAME_SAMPLES, FRAME_SECONDS, Flag
-from ..voices.errors import SetupError
+from ..common.errors import SetupError
+from ..engine.interface.slots import FRAME_SAMPLES, FRAME_SECONDS, Flag
+from ..engine.interface.text_tokens import BOS, PAD
+from ..engine.serving.service import END_OF_TEXT, RESET
 
 SMALLEST_VOCABULARY = 500
 
 
 @dataclass(frozen=True)
-class Timing:
+class StepTimes:
     tick_p50_ms: float
     tick_p99_ms: float
     first_audio_ms: float
     audio_per_second: float
 
 
-class Workload:
+class ServiceWorkload:
     """Each slot speaks utterances back to back, with all words known at the start. Each slot's texts are
     fixed, so every service gets the same ones."""
 
@@ -41,7 +41,7 @@ class Workload:
         for slot in range(slots):
             self._begin(slot, share=(slot + 1) / slots)  # so that the slots do not all end together
 
-    def measure(self, frames: int) -> Timing:
+    def measure(self, frames: int) -> StepTimes:
         """Times `frames` ticks that yield audio, and all between them, once every slot has begun to speak."""
         while self._never_heard:
             self._step()
@@ -51,7 +51,7 @@ class Workload:
             self._step()
         p50, p99 = np.percentile(self._tick_seconds, [50, 99]) * 1000
         rate = self._frames * FRAME_SECONDS / (time.perf_counter() - began)
-        return Timing(float(p50), float(p99), float(np.median(self._first_audio)) * 1000, rate)
+        return StepTimes(float(p50), float(p99), float(np.median(self._first_audio)) * 1000, rate)
 
     def run_frames(self, frames: int) -> None:
         self._clear_figures()

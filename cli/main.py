@@ -5,8 +5,8 @@ import sys
 
 import typer
 
-from ..voices.errors import VoxtickError
-from . import bench, codec, say, serve, voices
+from ..common.errors import VoxtickError
+from .commands import bench, codec, say, serve, voices
 
 app = typer.Typer(
     help="Streams speech to many live voice agents from one GPU.",

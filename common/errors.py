@@ -1,4 +1,4 @@
-"""Errors whose message is written for users. They live here because every other package imports this one."""
+"""Errors whose message is written for users."""
 
 
 class VoxtickError(Exception):

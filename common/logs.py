@@ -26,7 +26,7 @@ class _Lines(logging.Handler):
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
-        self._lines: queue.Queue[str | threading.Event] = queue.Queue(MAX_UNWRITTEN_LINES)
+        self._lines: queue.SimpleQueue[str | threading.Event] = queue.SimpleQueue()
         threading.Thread(target=self._write, name="log", daemon=True).start()
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -37,12 +37,12 @@ class _Lines(logging.Handler):
         else:
             pairs = [f"{name}={json.dumps(value)}" for name, value in values.items()]
             line = " ".join([time, message, *pairs]) if values else message
-        with suppress(queue.Full):
-            self._lines.put_nowait(line)
+        if self._lines.qsize() < MAX_UNWRITTEN_LINES:
+            self._lines.put(line)
 
     def flush(self) -> None:
-        with suppress(queue.Full):
-            self._lines.put_nowait(written := threading.Event())
+        if self._lines.qsize() < MAX_UNWRITTEN_LINES:
+            self._lines.put(written := threading.Event())
             written.wait(EXIT_SECONDS)
 
     def _write(self) -> None:

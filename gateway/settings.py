@@ -1,10 +1,12 @@
-"""The gateway's limits and timings."""
+"""The gateway's limits and timings. A field that is marked with `Option` is an option of `serve` too."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Annotated
 
-from ..engine.messages import Slots
-from ..voices.errors import RequestError
+from ..common.errors import RequestError
+from ..common.options import Option
+from ..engine.interface.messages import Slots
 from .text.front_end import TextOptions, language_of
 from .text.pronunciations import Pronunciations
 
@@ -23,37 +25,56 @@ class Settings:
     hub_owners: tuple[str, ...] = ()
     moshi_paths: Mapping[str, str | None] = field(default_factory=lambda: {MOSHI_PATH: None})  # to a model
     slots: Slots | None = None  # for models that are loaded later
-    log_text: bool = False
-    honor_cfg_alpha: bool = False
-    overload: bool = False
+    log_text: Annotated[bool, Option("Log what users' streams say.")] = False
+    honor_cfg_alpha: Annotated[bool, Option("Let clients set guidance.")] = False
+    overload: Annotated[bool, Option("Admit streams up to the slots, even if they will stutter.")] = False
     language: str | None = None
     pronunciations: Pronunciations | None = None
-    fade: float = 0.005
+    fade: Annotated[float, Option("Seconds of fade at each end of speech.", min=0, max=0.08)] = 0.005
 
-    max_lead: float = 0.32
-    reserve_for: float = 10.0
-    flush_after_sentence: float = 0.5
-    flush_after_word: float = 2.0
+    max_lead: Annotated[
+        float, Option("Seconds that MessagePack audio may run ahead of real time.", min=0.08)
+    ] = 0.32
+    reserve_for: Annotated[float, Option("Seconds that a silent client keeps its slot.", min=0)] = 10.0
+    flush_after_sentence: Annotated[float, Option("Seconds to wait for words after a sentence.", min=0)] = 0.5
+    flush_after_word: Annotated[float, Option("Seconds to wait for words within a sentence.", min=0)] = 2.0
 
-    max_message_bytes: int = 2 * 2**20  # A `Voice` message of doubles has 576 KB.
-    max_upload_bytes: int = 128 * 2**20  # ten minutes of stereo WAV
-    max_encode: float = 300.0
-    max_word: int = 2000
-    max_queued_text: int = 200_000  # about four hours of speech
-    max_pause: float = 30.0
-    max_contexts: int = 64
-    max_sockets: int = 8192
-    max_queue: int = 64
-    queue_timeout: float = 10.0
-    max_buffered: float = 60.0
-    send_timeout: float = 30.0
-    idle_timeout: float = 600.0
-    max_models: int = 8
+    # The default leaves room for a `Voice` message of doubles, which has 576 KB.
+    max_message_bytes: Annotated[int, Option("The size of a message or a body.", min=256)] = 2 * 2**20
+    # The default holds ten minutes of stereo WAV.
+    max_upload_bytes: Annotated[int, Option("The size of an uploaded voice or clip.", min=1)] = 128 * 2**20
+    max_encode: Annotated[float, Option("Seconds of audio that a codec encodes in one request.", min=0.1)] = (
+        300.0
+    )
+    max_word: Annotated[int, Option("Characters without a space.", min=1)] = 2000
+    # The default is about four hours of speech.
+    max_queued_text: Annotated[
+        int, Option("Characters, or frames of codes, that a stream has waiting.", min=1)
+    ] = 200_000
+    max_pause: Annotated[float, Option("Seconds in one break tag.", min=0.08, max=600)] = 30.0
+    max_contexts: Annotated[int, Option("Open contexts on one socket.", min=1)] = 64
+    max_sockets: Annotated[int, Option("Websockets and speech requests at once.", min=1)] = 8192
+    max_queue: Annotated[int, Option("Contexts that may wait for a slot.", min=0)] = 64
+    queue_timeout: Annotated[float, Option("Seconds that a context waits for a slot.", min=0)] = 10.0
+    max_buffered: Annotated[float, Option("Seconds of unsent audio at which a stream pauses.", min=0.08)] = (
+        60.0
+    )
+    send_timeout: Annotated[
+        float, Option("Seconds after which a client that does not read is dropped.", min=0.1)
+    ] = 30.0
+    idle_timeout: Annotated[
+        float, Option("Seconds after which a socket with nothing to do is closed.", min=0.1)
+    ] = 600.0
+    max_models: Annotated[int, Option("Models at once, with those that load or retire.", min=1)] = 8
 
-    tick_timeout: float = 5.0
-    load_timeout: float = 1800.0
-    restart_wait: float = 180.0
-    drain_timeout: float = 30.0
+    tick_timeout: Annotated[float, Option("Seconds after which a silent worker is replaced.", min=1)] = 5.0
+    load_timeout: Annotated[float, Option("Seconds that a model may take to download and warm.", min=1)] = (
+        1800.0
+    )
+    restart_wait: Annotated[float, Option("Seconds that a stream waits for a new worker.", min=0)] = 180.0
+    drain_timeout: Annotated[float, Option("Seconds that streams have to finish after SIGTERM.", min=0)] = (
+        30.0
+    )
 
     def text_options(
         self, language: str | None = None, respellings: dict[str, str] | None = None

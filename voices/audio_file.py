@@ -10,7 +10,7 @@ import numpy as np
 from av.container import InputContainer
 from av.error import FFmpegError
 
-from .errors import RequestError
+from ..common.errors import RequestError
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".mp4", ".aac", ".ogg", ".oga", ".opus", ".webm", ".aiff")
 # Not playlists, which would have FFmpeg open other files and addresses.

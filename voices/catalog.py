@@ -5,15 +5,15 @@ from functools import lru_cache
 
 from rapidfuzz import fuzz, process
 
-from .formats import VoiceFormat, canonical_name, without_audio_suffix, without_model_suffix
+from .formats import VoiceFormat, canonical_name, without_audio_suffix
 from .sources import Listing, Source
 
 MAX_NAME_CHARACTERS = 400
 
 
 @dataclass(eq=False)
-class Entry:
-    """One version of one file."""
+class VoiceEntry:
+    """One version of one voice file. A file that changes gets a new entry."""
 
     name: str
     source: Source
@@ -24,7 +24,7 @@ class Entry:
 
     @property
     def is_refused(self) -> bool:
-        """For its kind, without being read."""
+        """Whether the file was rejected for its name alone, without being read."""
         return bool(self.reason) and not self.checked
 
 
@@ -33,11 +33,12 @@ class Catalog:
 
     def __init__(self, format: VoiceFormat, sources: list[Source]) -> None:
         self.sources = sources
-        self.entries: dict[str, Entry] = {}
+        self._format = format
+        self.entries: dict[str, VoiceEntry] = {}
         self._classify = lru_cache(2**16)(format.classify)
         self._aliases: dict[str, str] = {}
         self._listings: list[Listing] = []
-        self._seen: dict[str, Entry] = {}  # at the last look, settled or not
+        self._seen: dict[str, VoiceEntry] = {}  # what the last look found, even if it was still changing
         self.settled = False
 
     def look(self, at_once: bool = False) -> list[str]:
@@ -64,14 +65,14 @@ class Catalog:
         return agreed
 
     @property
-    def arriving(self) -> list[Entry]:
+    def arriving(self) -> list[VoiceEntry]:
         """New files that were still changing at the last look."""
         return [entry for name, entry in self._seen.items() if name not in self.entries]
 
-    def find(self, name: str) -> Entry | None:
-        """With or without its suffixes."""
+    def find(self, name: str) -> VoiceEntry | None:
+        """The name may be given with or without the file's suffixes."""
         name = canonical_name(name[:MAX_NAME_CHARACTERS])
-        bare, entries = without_model_suffix(name), self.entries
+        bare, entries = self._format.bare_name(name), self.entries
         found = [
             entries[key]
             for key in (name, bare, self._aliases.get(bare), without_audio_suffix(bare))
@@ -86,22 +87,22 @@ class Catalog:
         )
         return best[0] if best else None
 
-    def _name(self, listings: list[Listing]) -> dict[str, Entry]:
+    def _name(self, listings: list[Listing]) -> dict[str, VoiceEntry]:
         candidates = sorted(
             (bool(candidate.refusal), index, candidate, path)
             for index, listing in enumerate(listings)
             for path in listing
             if (candidate := self._classify(path))
         )
-        seen: dict[str, Entry] = {}
+        seen: dict[str, VoiceEntry] = {}
         for _, index, (refusal, _, name), path in candidates:
             if name not in seen:
                 source, listing = self.sources[index], listings[index]
-                version = listing[path], listing.get(f"{path}.json")
+                version = tuple(listing.get(path + suffix) for suffix in ("", *self._format.companions))
                 same = (
                     entry
                     for entry in (self.entries.get(name), self._seen.get(name))
                     if entry and (entry.source, entry.path, entry.version) == (source, path, version)
                 )
-                seen[name] = next(same, None) or Entry(name, source, path, version, refusal)
+                seen[name] = next(same, None) or VoiceEntry(name, source, path, version, refusal)
         return seen

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from .errors import RequestError, first_line
+from ..common.errors import RequestError, first_line
 
 TENSOR = "speaker_wavs"
 VOICE_FRAMES = 125

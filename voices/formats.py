@@ -2,36 +2,50 @@
 
 import re
 import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, ClassVar, NamedTuple
 
 import numpy as np
 
+from ..common.errors import RequestError
 from .audio_file import AUDIO_SUFFIXES
-from .embedding import VOICE_FRAMES, Embedding, check_embedding, looks_like_embedding, read_embedding
-from .errors import RequestError
-from .piper_file import PiperFile, read_piper_file
-from .recording import MAX_PREFIX_FRAMES, Prefix, Recording, read_recording
+from .embedding import VOICE_FRAMES, Embedding, check_embedding
+from .recording import Prefix, Recording
 
-CLONING_MODEL = "kyutai/tts-0.75b-en-public"
-NO_ENCODER = (
-    "this model needs a voice encoder to turn audio into a voice, and Kyutai has not published it. "
-    f"Pass one with --voice-encoder, or clone with --model {CLONING_MODEL}"
-)
 ONLY_VOICE = "default"  # of a model that takes none. It has no file.
-_TENSOR_SUFFIX = re.compile(r"(\.\w+@\d+)?\.safetensors$")
+TENSOR_SUFFIX = re.compile(r"(\.\w+@\d+)?\.safetensors$")
 
-Raw = Embedding | Recording | PiperFile  # as read from a file
-Prepared = Embedding | Prefix | PiperFile  # as a model takes it
+
+@dataclass(frozen=True)
+class VoiceFile:
+    """A voice that is too large to send to a worker, so each worker loads it from its file and keeps it."""
+
+    path: Path
+    version: object  # changes when the file or its companions do
+
+
+Raw = Embedding | Recording | VoiceFile  # as read from a file
+Prepared = Embedding | Prefix | VoiceFile  # as a model takes it
 
 
 class Candidate(NamedTuple):
-    """Of several files with one name, the least is the voice: an embedding, and not the audio beside it."""
+    """A file that may be a voice. Of several with one name, the one that sorts first is the voice."""
 
     refusal: str
     rank: int
     name: str
+
+
+class Upload(NamedTuple):
+    """A voice that a user has sent, and that the format has read and accepted."""
+
+    name: str
+    voice: Embedding | Recording
+    data: BinaryIO  # as it was sent
+    replaces: str | None  # the full name of a voice that already answers to `name`
 
 
 def canonical_name(name: str) -> str:
@@ -40,103 +54,130 @@ def canonical_name(name: str) -> str:
 
 
 def without_model_suffix(name: str) -> str:
-    return _TENSOR_SUFFIX.sub("", name).removesuffix(".onnx")
+    return TENSOR_SUFFIX.sub("", name).removesuffix(".onnx")
+
+
+def is_audio(name: str) -> bool:
+    return name.lower().endswith(AUDIO_SUFFIXES)
 
 
 def without_audio_suffix(name: str) -> str:
-    return name.rpartition(".")[0] if name.lower().endswith(AUDIO_SUFFIXES) else name
+    return name.rpartition(".")[0] if is_audio(name) else name
 
 
 @dataclass(frozen=True)
-class VoiceFormat:
-    kind: Literal["embedding", "prefix", "piper", "none"]
-    suffix: str = ""  # of an embedding's file
-    channels: int = 0  # of an embedding
-    has_encoder: bool = False
-    codebooks: int = 0  # of a prefix
-    codes: int = 0  # in each codebook
+class VoiceFormat(ABC):
+    """The kind of voice that a model takes. Each family of models supplies a subclass.
+
+    A worker sends it to the gateway, so it must be picklable and must not import torch. Its methods raise
+    `RequestError` with a reason that a user can act on.
+    """
+
+    # Whether an upload deletes an older file of the same voice that has another suffix.
+    removes_replaced_file: ClassVar[bool] = False
+    # The suffixes that are appended to a voice's file name to give the other files that belong to it.
+    companions: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    @abstractmethod
+    def takes(self) -> str:
+        """Completes the sentence "this model takes ..."."""
+
+    @abstractmethod
+    def refusal(self, path: str) -> str:
+        """Why a file with this name is not this model's kind of voice. Empty if it is."""
+
+    @abstractmethod
+    def parse(self, file: Path, version: object) -> Raw:
+        """Reads and checks a file whose name was not refused."""
+
+    @property
+    def other_kind(self) -> str:
+        """The usual refusal."""
+        return f"it is for another model: this one takes {self.takes}"
+
+    def bare_name(self, path: str) -> str:
+        return without_model_suffix(path)
+
+    def rank(self, path: str) -> int | None:
+        """`None` for a file that is no model's voice, which is ignored rather than listed as rejected.
+
+        The lowest rank wins a name, so that an embedding is used and not the audio that it was made from.
+        """
+        if match := TENSOR_SUFFIX.search(path):
+            return 0 if match[1] else 1
+        if path.endswith(".onnx"):
+            return 0
+        return 2 if is_audio(path) else None
 
     def classify(self, path: str) -> Candidate | None:
-        name = canonical_name(without_model_suffix(path))
-        if self.kind == "none" and path == ONLY_VOICE:
-            return Candidate("", 0, name)
-        if match := _TENSOR_SUFFIX.search(path):
-            refusal = self._refusal("embedding")
-            if not refusal and match[1] and match[0] != self.suffix:
-                refusal = f"it was made for another model: this one takes NAME{self.suffix}"
-            return Candidate(refusal, 0 if match[1] else 1, name)
-        if path.endswith(".onnx"):
-            return Candidate(self._refusal("piper"), 0, name)
-        if path.lower().endswith(AUDIO_SUFFIXES):
-            return Candidate("" if self.has_encoder else self._refusal("prefix"), 2, name)
-        return None
+        if (rank := self.rank(path)) is None:
+            return None
+        return Candidate(self.refusal(path), rank, canonical_name(self.bare_name(path)))
 
     def read(self, file: Path, version: object = None) -> Raw:
-        """Raises `RequestError` with the reason why the file is no voice."""
         candidate = self.classify(file.name)
         if candidate is None or candidate.refusal:
             raise RequestError(candidate.refusal if candidate else f"this model takes {self.takes}")
-        if self.kind == "none":
-            return check_embedding(np.ones((1, 1, VOICE_FRAMES)), 1)
         try:
-            if self.kind == "piper":
-                return read_piper_file(file, version)
-            with file.open("rb") as data:
-                return (
-                    read_embedding(data, self.channels)
-                    if file.suffix == ".safetensors"
-                    else read_recording(data)
-                )
+            return self.parse(file, version)
         except OSError as error:
             raise RequestError(f"it cannot be read: {error.strerror}") from None
 
     def read_upload(self, data: BinaryIO) -> Embedding | Recording:
         """An upload has no file name, so its content decides."""
-        is_embedding = looks_like_embedding(data.read(16))
-        data.seek(0)
-        if self.kind == "piper":
-            raise RequestError(
-                "a Piper voice is two files: copy NAME.onnx and NAME.onnx.json into the folder"
-            )
-        if self.kind == "none":
-            raise RequestError(f"this model takes {self.takes}")
-        if is_embedding and self.kind == "embedding":
-            return read_embedding(data, self.channels)
-        if is_embedding:
-            raise RequestError(self._refusal("embedding"))
-        recording = read_recording(data)
-        if not self.has_encoder:
-            raise RequestError(NO_ENCODER)
-        return recording
+        raise RequestError(f"this model takes {self.takes}")
+
+    def file_for(self, upload: Upload, encode: Callable[[Raw], Prepared]) -> tuple[str, bytes]:
+        """The path and the content under which to store what `read_upload` has accepted."""
+        raise RequestError(f"this model takes {self.takes}")
 
     def inline(self, array: np.ndarray) -> Embedding:
-        if self.kind != "embedding":
-            raise RequestError("this model takes voices by name, not as embeddings")
-        return check_embedding(array, self.channels)
+        """A voice that a client sends as numbers, for one stream."""
+        raise RequestError("this model takes voices by name, not as embeddings")
 
     def prompt(self, codes: list[list[int]]) -> Prefix:
-        """From a list of frames for each codebook. Codebooks past the model's own are dropped."""
-        lengths = set(map(len, codes))
-        if len(codes) < self.codebooks or len(lengths) != 1 or not 0 < min(lengths) <= MAX_PREFIX_FRAMES:
-            raise RequestError(
-                f"give {self.codebooks} lists, one per codebook, each of 1 to {MAX_PREFIX_FRAMES} frames"
-            )
-        if not all(0 <= code < self.codes for codebook in codes for code in codebook):
-            raise RequestError(f"a code is outside 0 to {self.codes - 1}")
-        return Prefix.of(np.array(codes[: self.codebooks]))
+        """A voice that a client sends as a list of frames for each codebook, for one stream."""
+        raise RequestError("this model takes voices by name, not as codes")
+
+
+@dataclass(frozen=True)
+class NoVoices(VoiceFormat):
+    """Every stream needs a voice to open with, so a model that takes none gets one placeholder."""
 
     @property
     def takes(self) -> str:
-        return {
-            "embedding": f"embeddings, named NAME{self.suffix}",
-            "prefix": "audio files",
-            "piper": "Piper voices, named NAME.onnx",
-            "none": "no voices",
-        }[self.kind]
+        return "no voices"
 
-    def _refusal(self, kind: str) -> str:
-        if kind == self.kind:
-            return ""
-        if (kind, self.kind) == ("prefix", "embedding"):
-            return NO_ENCODER
-        return f"it is for another model: this one takes {self.takes}"
+    def rank(self, path: str) -> int | None:
+        return 0 if path == ONLY_VOICE else super().rank(path)
+
+    def refusal(self, path: str) -> str:
+        return "" if path == ONLY_VOICE else self.other_kind
+
+    def parse(self, file: Path, version: object) -> Raw:
+        return check_embedding(np.ones((1, 1, VOICE_FRAMES)), 1)
+
+
+@dataclass(frozen=True)
+class FileFormat(VoiceFormat):
+    """Voices that a worker loads from their own files. A subclass may check a file sooner, in `parse`."""
+
+    title: str  # the model's, for messages
+    suffix: str
+
+    @property
+    def takes(self) -> str:
+        return f"{self.title} voices, named NAME{self.suffix}"
+
+    def bare_name(self, path: str) -> str:
+        return path.removesuffix(self.suffix) if path.endswith(self.suffix) else super().bare_name(path)
+
+    def rank(self, path: str) -> int | None:
+        return 0 if path.endswith(self.suffix) else super().rank(path)
+
+    def refusal(self, path: str) -> str:
+        return "" if path.endswith(self.suffix) else self.other_kind
+
+    def parse(self, file: Path, version: object) -> Raw:
+        return VoiceFile(file, version)

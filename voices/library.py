@@ -11,19 +11,23 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from .catalog import Catalog, Entry
+from ..common.errors import RequestError, SetupError
+from .catalog import Catalog, VoiceEntry
 from .embedding import Embedding
-from .errors import RequestError, SetupError
 from .formats import Prepared, Raw, VoiceFormat
 from .sources import Snapshot, Source
 
 logger = logging.getLogger(__name__)
 
-# Between looks: longer while nothing is happening, if looking takes a noticeable share of a core.
+# The wait between looks at the folders. While nothing changes, it grows so that looking takes no more than
+# IDLE_SHARE of a core.
 MIN_POLL_SECONDS, MAX_POLL_SECONDS, IDLE_SHARE = 0.25, 0.9, 0.04
-CHECK_SECONDS = 0.15  # in one round, so that a new file never waits behind thousands of old ones
-CHECKED_KEPT, PREPARED_KEPT = 128, 256  # in host memory; these are also the last good versions
-THREADS = {"reading": 4, "encoding": 2, "downloading": 8}  # apart, so that slow work holds up no quick work
+# A round checks files for this long, so that a new one never waits behind thousands of old ones.
+CHECK_SECONDS = 0.15
+# Voices kept in memory. They also stand in for a file that has become unusable.
+CHECKED_KEPT, PREPARED_KEPT = 128, 256
+# Each kind of work has its own threads, so that slow work holds up no quick work.
+THREADS = {"reading": 4, "encoding": 2, "downloading": 8}
 
 
 class Library:
@@ -34,9 +38,9 @@ class Library:
         self.encode = encode
         self._looking = threading.Lock()
         self._lock = threading.RLock()  # Held only for moments, never over a file.
-        self._checked: LRUCache[str, tuple[Entry, Raw]] = LRUCache(CHECKED_KEPT)
-        self._prepared: LRUCache[str, tuple[Entry, Prepared]] = LRUCache(PREPARED_KEPT)
-        self._preparing: dict[Entry, Future[Prepared]] = {}
+        self._checked: LRUCache[str, tuple[VoiceEntry, Raw]] = LRUCache(CHECKED_KEPT)
+        self._prepared: LRUCache[str, tuple[VoiceEntry, Prepared]] = LRUCache(PREPARED_KEPT)
+        self._preparing: dict[VoiceEntry, Future[Prepared]] = {}
         self._pools = {work: ThreadPoolExecutor(count, f"voice-{work}") for work, count in THREADS.items()}
         self._unchecked: list[str] = []  # the most urgent last
         self._preferred: list[str] = []
@@ -44,7 +48,7 @@ class Library:
         self.refresh(at_once=True)
 
     def watch(self) -> None:
-        """For as long as the library is in use."""
+        """Polls the folders in a thread, which ends when the library is no longer referred to."""
         threading.Thread(target=_poll, args=(weakref.ref(self),), name="voice-watcher", daemon=True).start()
 
     def refresh(self, at_once: bool = False) -> None:
@@ -84,7 +88,7 @@ class Library:
 
     @property
     def default(self) -> str | None:
-        """It changes only when it has to: a new file that sorts first does not take over."""
+        """The default voice changes only when it must: a new file that sorts first does not take over."""
         for name in (*self._preferred, self._default):
             if name and (entry := self.catalog.find(name)) and self._is_usable(entry):
                 self._default = entry.name
@@ -94,7 +98,7 @@ class Library:
         )
         return self._default
 
-    def find(self, name: str | None) -> Entry:
+    def find(self, name: str | None) -> VoiceEntry:
         if not (name := name or self.default):
             places = ", ".join(map(str, self.catalog.sources))
             raise RequestError(
@@ -136,13 +140,13 @@ class Library:
             ],
         }
 
-    def _is_usable(self, entry: Entry) -> bool:
+    def _is_usable(self, entry: VoiceEntry) -> bool:
         return not entry.reason or entry.name in self._prepared or entry.name in self._checked
 
     # Contents
 
-    def request(self, entry: Entry) -> Future[Prepared]:
-        """Returns at once. The result is this version, or else the last good one."""
+    def request(self, entry: VoiceEntry) -> Future[Prepared]:
+        """Returns at once. The future gives this version of the voice, or else the last good one."""
         with self._lock:
             known = self._prepared.get(entry.name)
             if known and (known[0] is entry or (entry.reason and entry.name not in self._checked)):
@@ -153,7 +157,7 @@ class Library:
                 self._preparing[entry] = self._pools[work_for(entry)].submit(self._prepare, entry)
             return self._preparing[entry]
 
-    def _prepare(self, entry: Entry) -> Prepared:
+    def _prepare(self, entry: VoiceEntry) -> Prepared:
         try:
             with self._lock:
                 checked = self._checked.get(entry.name)
@@ -175,7 +179,7 @@ class Library:
             with self._lock:
                 del self._preparing[entry]
 
-    def _encode(self, entry: Entry, raw: Raw) -> Prepared | None:
+    def _encode(self, entry: VoiceEntry, raw: Raw) -> Prepared | None:
         try:
             return raw if isinstance(raw, Embedding) else self.encode(raw)
         except RequestError as error:
@@ -191,7 +195,7 @@ class Library:
             if entry and not (entry.checked or entry.reason or isinstance(entry.source, Snapshot)):
                 self._check(entry)
 
-    def _check(self, entry: Entry) -> tuple[Entry, Raw] | None:
+    def _check(self, entry: VoiceEntry) -> tuple[VoiceEntry, Raw] | None:
         entry.checked = True
         try:
             checked = entry, self.format.read(entry.source.fetch(entry.path), entry.version)
@@ -204,7 +208,7 @@ class Library:
         return checked
 
 
-def work_for(entry: Entry) -> str:
+def work_for(entry: VoiceEntry) -> str:
     if isinstance(entry.source, Snapshot):
         return "downloading"
     return "reading" if entry.path.endswith(".safetensors") else "encoding"
@@ -225,12 +229,12 @@ def _poll(reference: "weakref.ref[Library]") -> None:
         del library
 
 
-def _reject(entry: Entry, error: RequestError) -> None:
+def _reject(entry: VoiceEntry, error: RequestError) -> None:
     entry.reason = str(error)
     logger.warning("%s", _unusable(entry))
 
 
-def _unusable(entry: Entry) -> RequestError:
+def _unusable(entry: VoiceEntry) -> RequestError:
     return RequestError(f"cannot use the voice file {entry.path!r}: {entry.reason}", "unknown_voice")
 
 

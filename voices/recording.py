@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 import numpy as np
 
+from ..common.errors import RequestError
 from .audio_file import read_audio
-from .errors import RequestError
 
 SAMPLE_RATE = 24_000
 MIN_SECONDS, MAX_SECONDS = 1, 10

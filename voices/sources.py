@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from .errors import SetupError
-from .hub import download_file, list_files
+from ..common.errors import SetupError
+from ..common.hub import SNAPSHOT_SCHEME, HubAddress, download_file, list_files, parse_address
+from ..common.paths import expand
 
-SNAPSHOT_SCHEME = "hf-snapshot://"
 MAX_DEPTH = 32
 
 Listing = dict[str, object]  # path below the source -> what changes when the file does
@@ -17,7 +17,7 @@ class Folder:
     """It is polled, because change events miss network mounts, and the symlinks that Kubernetes swaps."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(os.path.expandvars(path)).expanduser().absolute()
+        self.path = expand(path).absolute()
         if not self.path.is_dir():
             raise SetupError(f"the voice folder {self.path} does not exist")
         self._last: Listing = {}
@@ -61,11 +61,9 @@ def _walk(folder: str, prefix: str, ancestors: tuple[tuple[int, int], ...]) -> I
 
 
 class Snapshot:
-    def __init__(self, address: str) -> None:
-        self._address = address
-        parts = address.removeprefix(SNAPSHOT_SCHEME).split("/", 2)
-        self._repo = "/".join(parts[:2])
-        self._revision, paths = list_files(self._repo, "".join(parts[2:]) or "*")
+    def __init__(self, address: HubAddress, as_written: str) -> None:
+        self._address, self._repo = as_written, address.repo
+        self._revision, paths = list_files(address.repo, address.path or "*")
         self._listing: Listing = dict.fromkeys(paths, self._revision)
 
     def __str__(self) -> str:
@@ -75,7 +73,7 @@ class Snapshot:
         return self._listing
 
     def fetch(self, path: str) -> Path:
-        if f"{path}.json" in self._listing:  # a Piper voice's settings
+        if f"{path}.json" in self._listing:  # The voice may need these settings beside it.
             download_file(self._repo, f"{path}.json", self._revision)
         return download_file(self._repo, path, self._revision)
 
@@ -101,4 +99,5 @@ Source = Folder | Snapshot | FixedFiles
 
 
 def open_source(address: str | Path) -> Source:
-    return Snapshot(str(address)) if str(address).startswith(SNAPSHOT_SCHEME) else Folder(address)
+    on_hub = parse_address(str(address), SNAPSHOT_SCHEME)
+    return Snapshot(on_hub, str(address)) if on_hub else Folder(address)

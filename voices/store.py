@@ -6,12 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from .catalog import Entry
-from .embedding import Embedding
-from .errors import RequestError
-from .formats import canonical_name, without_audio_suffix, without_model_suffix
+from ..common.errors import RequestError
+from .catalog import VoiceEntry
+from .formats import FileFormat, Upload, canonical_name, without_model_suffix
 from .library import Library
-from .recording import Recording
 from .sources import Folder
 
 MAX_PART_BYTES = 200  # File systems take 255, and the suffix needs some.
@@ -34,39 +32,38 @@ def add_voice(library: Library, name: str, data: BinaryIO, file_name: str = "") 
         voice = library.format.read_upload(data)
     except RequestError as error:
         raise RequestError(f"cannot use this voice: {error}") from None
-    if library.format.kind == "embedding":
-        embedding = library.encode(voice) if isinstance(voice, Recording) else voice
-        assert isinstance(embedding, Embedding)
-        path, content = (old.name if old else name) + library.format.suffix, embedding.to_file()
-    elif without_audio_suffix(name) == name:
-        path, content = f"{name}.wav", voice.to_file()
-    else:
-        data.seek(0)
-        path, content = name, data.read()
+    path, content = library.format.file_for(
+        Upload(name, voice, data, old.name if old else None), library.encode
+    )
     old_path = old.path if old and old.source is folder else None
     # The old file's accents may be decomposed, and it is that file which must be replaced.
     is_same_file = old_path is not None and canonical_name(old_path) == path
     write_file(folder, old_path if old_path and is_same_file else path, content)
-    if old_path and not is_same_file and library.format.kind == "prefix":
+    if old_path and not is_same_file and library.format.removes_replaced_file:
         _unlink(folder, old_path)
     library.refresh(at_once=True)
     return without_model_suffix(path), old is not None
 
 
-def _voice_or_damaged(library: Library, name: str) -> Entry | None:
-    """Not a file of another kind, such as the recording from which an embedding was made."""
+def _voice_or_damaged(library: Library, name: str) -> VoiceEntry | None:
+    """The voice of this name, even if damaged, but not the recording that an embedding was made from."""
     entry = library.catalog.find(name)
     return entry if entry and not entry.is_refused else None
 
 
-def add_piper_voice(library: Library, name: str, file: Path) -> str:
-    name = without_model_suffix(checked_name(name))
+def copy_voice(library: Library, name: str, file: Path) -> str:
+    """Stores a voice of a `FileFormat`. Its companions go first, so that it is never seen without them."""
+    format = library.format
+    assert isinstance(format, FileFormat)
+    name = format.bare_name(checked_name(name))
     try:
-        library.format.read(file)
+        format.read(file)
     except RequestError as error:
         raise RequestError(f"cannot use this voice: {error}") from None
-    for suffix in (".json", ""):
-        write_file(first_folder(library), f"{name}.onnx{suffix}", Path(f"{file}{suffix}").read_bytes())
+    for suffix in (*format.companions, ""):
+        write_file(
+            first_folder(library), f"{name}{format.suffix}{suffix}", Path(f"{file}{suffix}").read_bytes()
+        )
     return name
 
 
@@ -76,9 +73,8 @@ def remove_voice(library: Library, name: str) -> None:
         raise RequestError(
             f"the voice {entry.name!r} is not in a folder, but from {entry.source}", "conflict"
         )
-    _unlink(entry.source, entry.path)
-    if library.format.kind == "piper":
-        _unlink(entry.source, f"{entry.path}.json")
+    for suffix in ("", *library.format.companions):
+        _unlink(entry.source, entry.path + suffix)
     library.refresh(at_once=True)
 
 

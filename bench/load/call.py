@@ -9,7 +9,7 @@ from time import monotonic
 import aiohttp
 from aiohttp import ClientWebSocketResponse, WSMsgType
 
-from ...voices.errors import first_line
+from ...common.errors import first_line
 from .dialects import Failed, Refused, Target
 from .player import Player
 from .script import CONNECT_SECONDS, Script

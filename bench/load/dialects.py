@@ -6,9 +6,9 @@ from urllib.parse import urlencode, urlsplit
 
 import msgpack
 
-from ...engine.slots import SAMPLE_RATE
-from ...gateway.conversion import Encoding
-from ...gateway.moshi_wire import Format
+from ...engine.interface.slots import SAMPLE_RATE
+from ...gateway.api.moshi.wire import Format
+from ...gateway.audio.format import Encoding
 from .ogg import OggClock
 
 NATIVE_FORMATS: tuple[str, ...] = get_args(Encoding)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from ...gateway import runtime
-from ...voices.errors import VoxtickError
+from ...common import event_loop
+from ...common.errors import VoxtickError
 from .call import Call, Outcome, sleep_until
 from .dialects import Target
-from .script import Plan
+from .script import LoadPlan
 from .sockets import Sockets
 
 LAG_PERIOD = 0.01
@@ -32,7 +32,7 @@ class Record:
 
 
 def generate(
-    target: Target, plan: Plan, buffer: float, processes: int, on_progress: Callable[[float], None]
+    target: Target, plan: LoadPlan, buffer: float, processes: int, on_progress: Callable[[float], None]
 ) -> list[Record]:
     """Even one generator has its own process, so that drawing a progress bar cannot delay it."""
     context = multiprocessing.get_context("spawn")
@@ -63,17 +63,19 @@ def generate(
             child.join()
 
 
-def _main(pipe: Connection, target: Target, plan: Plan, buffer: float, index: int, processes: int) -> None:
+def _main(
+    pipe: Connection, target: Target, plan: LoadPlan, buffer: float, index: int, processes: int
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends it.
-    runtime.raise_file_limit()
+    event_loop.raise_file_limit()
     arrivals = list(enumerate(plan.arrivals()))[index::processes]
     gc.freeze()  # A full collection would show as lag.
     pipe.send(None)
-    pipe.send(runtime.run(_run(target, plan, buffer, arrivals, pipe.recv())))
+    pipe.send(event_loop.run(_run(target, plan, buffer, arrivals, pipe.recv())))
 
 
 async def _run(
-    target: Target, plan: Plan, buffer: float, arrivals: list[tuple[int, float]], origin: float
+    target: Target, plan: LoadPlan, buffer: float, arrivals: list[tuple[int, float]], origin: float
 ) -> Record:
     outcomes: list[Outcome] = []
     lags: list[float] = []

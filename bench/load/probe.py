@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass
 from time import monotonic
 
-from ...voices.errors import VoxtickError
+from ...common.errors import VoxtickError
 from .call import Call, Outcome
 from .dialects import Target
 from .script import Script, Workload, choose_words

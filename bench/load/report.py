@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from ...voices.errors import VoxtickError
+from ...common.errors import VoxtickError
 from ..plots import Panel, plot
 from .summary import Goal, Level
 

@@ -43,10 +43,11 @@ class Workload:
     tokens_per_second: float  # 0 for all at once
     barge_in_share: float
     seed: int
+    spread: float = SPREAD
 
     def script(self, index: int, seconds_per_word: float) -> Script:
         rng = random.Random(f"{self.seed} turn {index}")
-        count = max(1, round(self.words * rng.uniform(1 - SPREAD, 1 + SPREAD)))
+        count = max(1, round(self.words * rng.uniform(1 - self.spread, 1 + self.spread)))
         text = " ".join(choose_words(count, rng))
         barge_in = rng.uniform(0, BARGE_IN_WITHIN * count * seconds_per_word)
         barges = rng.random() < self.barge_in_share
@@ -66,7 +67,7 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LoadPlan:
     """One level of load. Streams that arrive from `start` to `stop` are measured; the rest only add load."""
 
     workload: Workload
@@ -78,7 +79,7 @@ class Plan:
     def start(self) -> float:
         """Once the longest turn could have ended, so that the load is steady."""
         pace = max(self.seconds_per_word, self.workload.writing_seconds_per_word)
-        return CONNECT_SECONDS + (1 + SPREAD) * self.workload.words * pace
+        return CONNECT_SECONDS + (1 + self.workload.spread) * self.workload.words * pace
 
     @property
     def stop(self) -> float:

@@ -8,7 +8,7 @@ from typing import Self
 import aiohttp
 from aiohttp import ClientWebSocketResponse
 
-from ...voices.errors import first_line
+from ...common.errors import first_line
 from .dialects import Failed, Refused
 
 MAX_MESSAGE_BYTES = 2**24

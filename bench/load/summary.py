@@ -9,7 +9,7 @@ import numpy as np
 
 from .call import Outcome
 from .generator import Record
-from .script import Plan
+from .script import LoadPlan
 
 Percentiles = dict[str, float]  # p50, p95, p99 and max, in milliseconds
 MAX_LAG_P99_MS = 20
@@ -53,7 +53,7 @@ class Level:
     warnings: list[str]
 
 
-def summarize(plan: Plan, records: list[Record], start_words: int, buffer: float, goal: Goal) -> Level:
+def summarize(plan: LoadPlan, records: list[Record], start_words: int, buffer: float, goal: Goal) -> Level:
     start, stop = records[0].origin + plan.start, records[0].origin + plan.stop
     everyone = [outcome for record in records for outcome in record.outcomes]
     measured = [outcome for outcome in everyone if start <= outcome.arrival < stop]

@@ -11,14 +11,15 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from ..bench.load.dialects import MOSHI_FORMATS, MOSHI_ROUTE, NATIVE_FORMATS, NATIVE_ROUTE, Target
-from ..bench.load.script import Plan, Workload
-from ..bench.load.search import search
-from ..bench.plots import check_plot_file
-from ..engine.slots import SAMPLE_RATE
-from ..gateway import runtime
-from ..voices.errors import VoxtickError
-from .options import option, server_url
+from ...bench.load.dialects import MOSHI_FORMATS, MOSHI_ROUTE, NATIVE_FORMATS, NATIVE_ROUTE, Target
+from ...bench.load.script import SPREAD, LoadPlan, Workload
+from ...bench.load.search import search
+from ...bench.plots import check_plot_file
+from ...common import event_loop
+from ...common.errors import VoxtickError
+from ...engine.interface.slots import SAMPLE_RATE
+from ..files.output import check_writable
+from ..options.shared import option, server_url
 
 MAX_STREAMS = 20_000
 
@@ -50,6 +51,9 @@ def load(
     target_percent: Annotated[float, typer.Option(min=0, max=100, help="Streams with no underrun.")] = 99,
     seconds: Annotated[float, typer.Option(min=0.1, max=3600, help="To measure at each level.")] = 30,
     words: Annotated[int, typer.Option(min=1, max=2000, help="The mean length of a turn.")] = 25,
+    spread_percent: Annotated[
+        float, typer.Option(min=0, max=100, help="How far a turn's length may be from the mean.")
+    ] = 100 * SPREAD,
     tokens_per_second: Annotated[
         float, typer.Option(min=0, help="The text's pace. 0 sends it at once.")
     ] = 50,
@@ -66,20 +70,18 @@ def load(
 ) -> None:
     """Drive a running server, or moshi-server, as live voice agents would."""
     # aiohttp would add a quarter of a second to the start of every command.
-    from ..bench.load.generator import generate
-    from ..bench.load.probe import probe
-    from ..bench.load.report import conclusion, plot_levels, print_level, write_json
-    from ..bench.load.summary import Goal, Level, summarize
+    from ...bench.load.generator import generate
+    from ...bench.load.probe import probe
+    from ...bench.load.report import conclusion, plot_levels, print_level, write_json
+    from ...bench.load.summary import Goal, Level, summarize
 
     for name, value in context.params.items():
         if isinstance(value, float) and not math.isfinite(value):
             raise VoxtickError(f"--{name.replace('_', '-')} must be a finite number")
-    counts = _parse_streams(streams)
+    counts = parse_counts(streams, "--streams")
     if find_most and (len(counts) > 1 or counts[0] > max_streams):
         raise VoxtickError("--search starts from one number of --streams, no higher than --max-streams")
-    for file in filter(None, (json_file, plot)):
-        if file.is_dir() or not file.parent.is_dir():
-            raise VoxtickError(f"cannot write {file}: name a file in a folder that exists")
+    check_writable(json_file, plot)
     if plot:
         check_plot_file(plot)
     if api_key and not (api_key.isascii() and api_key.isprintable()):
@@ -88,12 +90,12 @@ def load(
     if format in MOSHI_FORMATS and sample_rate != SAMPLE_RATE:
         raise VoxtickError(f"{format} is always at {SAMPLE_RATE} Hz: leave out --sample-rate")
     target = Target(url, format, timeout, sample_rate, voice, api_key)
-    workload = Workload(words, tokens_per_second, barge_in_percent / 100, seed)
+    workload = Workload(words, tokens_per_second, barge_in_percent / 100, seed, spread_percent / 100)
     goal, buffer = Goal(target_ms, target_percent), buffer_ms / 1000
 
     console, errors = Console(markup=False, highlight=False, soft_wrap=True), Console(stderr=True)
     with errors.status("Probing the server"):
-        probed = runtime.run(probe(target, workload, start_words))
+        probed = event_loop.run(probe(target, workload, start_words))
     subject = f"{target.shown}, {format}"
     console.print(
         f"{subject}: {probed.seconds_per_word:.2f} s a word, first audio from word {probed.start_words}"
@@ -113,7 +115,7 @@ def load(
     levels: list[Level] = []
 
     def measure(count: int) -> bool:
-        plan = Plan(workload, count, seconds, probed.seconds_per_word)
+        plan = LoadPlan(workload, count, seconds, probed.seconds_per_word)
         with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
             task = progress.add_task(f"{count} streams", total=plan.stop)
 
@@ -145,10 +147,10 @@ def load(
         plot_levels(plot, subject, levels, goal)
 
 
-def _parse_streams(text: str) -> list[int]:
+def parse_counts(text: str, flag: str) -> list[int]:
     counts = text.replace(",", " ").split()
     if not counts or not all(count.isdecimal() and 1 <= int(count) <= MAX_STREAMS for count in counts):
-        raise VoxtickError(f"--streams takes numbers from 1 to {MAX_STREAMS}, such as 16,64, not {text!r}")
+        raise VoxtickError(f"{flag} takes numbers from 1 to {MAX_STREAMS}, such as 16,64, not {text!r}")
     return [int(count) for count in counts]
 
 

@@ -9,32 +9,36 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from ..engine import codecs
-from ..voices.audio_file import AUDIO_SUFFIXES, read_audio
-from ..voices.errors import VoxtickError
-from .code_files import CODE_SUFFIXES, read_codes, write_codes
-from .options import Device, Eager, option
-from .output import AUDIO_FORMATS, audio_file
+from ...common.errors import VoxtickError
+from ...engine import codecs
+from ...voices.audio_file import AUDIO_SUFFIXES, read_audio
+from ..files.codes import CODE_SUFFIXES, read_codes, write_codes
+from ..files.output import AUDIO_FORMATS, audio_file
+from ..options.shared import DeviceOption, EagerOption, option
 
 app = typer.Typer(help="Turn audio files into a codec's codes, and back.", no_args_is_help=True)
 
 FRAMES_PER_WRITE = 64
-Model = Annotated[str, option("model", "The codec: a Hub id, a folder or a file.")]
-Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write, or a folder to write into.")]
-Dtype = Annotated[str | None, option("dtype", "Default: float32, or bfloat16 for Fish's codec on a GPU.")]
-# It gives the seconds of audio, and may report the share that is done.
+CodecSourceOption = Annotated[str, option("model", "The codec: a Hub id, a folder or a file.")]
+OutputOption = Annotated[
+    Path, typer.Option("--output", "-o", help="The file to write, or a folder to write into.")
+]
+CodecDtypeOption = Annotated[
+    str | None, option("dtype", "Default: float32, or bfloat16 for Fish's codec on a GPU.")
+]
+# Converts one file and returns its seconds of audio. It may report the share that is done.
 Convert = Callable[[Path, Path, Callable[[float], None]], float]
 
 
 @app.command()
 def encode(
     inputs: Annotated[list[Path], typer.Argument(help="Audio files, or folders to search.")],
-    output: Output,
-    model: Model,
+    output: OutputOption,
+    model: CodecSourceOption,
     format: Annotated[str, typer.Option(help="For a folder: npy or json.")] = "npy",
     n_q: Annotated[int | None, option("n-q", "Keep only Mimi's first codebooks.", min=1)] = None,
-    device: Device = None,
-    dtype: Dtype = None,
+    device: DeviceOption = None,
+    dtype: CodecDtypeOption = None,
 ) -> None:
     """Write each clip's codes, with a row for each codebook."""
     jobs = _plan(inputs, AUDIO_SUFFIXES, output, CODE_SUFFIXES, format)
@@ -52,8 +56,8 @@ def encode(
 @app.command()
 def decode(
     inputs: Annotated[list[Path], typer.Argument(help="Files of codes, or folders to search.")],
-    output: Output,
-    model: Model,
+    output: OutputOption,
+    model: CodecSourceOption,
     format: Annotated[str, typer.Option(help="For a folder: wav, flac, mp3, opus, ogg or aac.")] = "wav",
     id_offset: Annotated[
         int | None,
@@ -61,9 +65,9 @@ def decode(
             min=0, help="The first of flat ids, if a file names none. NanoCodec's default: KaniTTS's."
         ),
     ] = None,
-    device: Device = None,
-    dtype: Dtype = None,
-    eager: Eager = False,
+    device: DeviceOption = None,
+    dtype: CodecDtypeOption = None,
+    eager: EagerOption = False,
 ) -> None:
     """Write the audio of each .npy or .json file of codes."""
     jobs = _plan(inputs, CODE_SUFFIXES, output, AUDIO_FORMATS, format)
@@ -86,26 +90,30 @@ def decode(
 
 
 def _plan(
-    inputs: list[Path], takes: tuple[str, ...], output: Path, gives: Collection[str], format: str
+    inputs: list[Path],
+    input_suffixes: tuple[str, ...],
+    output: Path,
+    output_suffixes: Collection[str],
+    format: str,
 ) -> dict[Path, Path]:
     """The source of each file to write. A folder's layout is kept."""
-    if (suffix := f".{format.lower().lstrip('.')}") not in gives:
-        raise VoxtickError(f"--format is one of {', '.join(each[1:] for each in gives)}")
-    found: list[tuple[Path, Path]] = []  # with its place below the output
+    if (suffix := f".{format.lower().lstrip('.')}") not in output_suffixes:
+        raise VoxtickError(f"--format is one of {', '.join(each[1:] for each in output_suffixes)}")
+    found: list[tuple[Path, Path]] = []  # each file, with its path below the output folder
     for path in inputs:
         if not path.exists():
             raise VoxtickError(f"{path} does not exist")
-        files = _search(path, takes) if path.is_dir() else [path]
+        files = _search(path, input_suffixes) if path.is_dir() else [path]
         if not files:
-            raise VoxtickError(f"{path} has no files that end in {', '.join(takes)}")
+            raise VoxtickError(f"{path} has no files that end in {', '.join(input_suffixes)}")
         found += [(file, file.relative_to(path) if path.is_dir() else Path(file.name)) for file in files]
 
     is_one_file = len(inputs) == 1 and not inputs[0].is_dir()
-    if output.suffix and not output.is_dir() and (is_one_file or output.suffix.lower() in gives):
+    if output.suffix and not output.is_dir() and (is_one_file or output.suffix.lower() in output_suffixes):
         if not is_one_file:
             raise VoxtickError(f"for a folder or several files, the output is a folder, not {output.name}")
-        if output.suffix.lower() not in gives:
-            raise VoxtickError(f"the output's name must end in one of {', '.join(gives)}")
+        if output.suffix.lower() not in output_suffixes:
+            raise VoxtickError(f"the output's name must end in one of {', '.join(output_suffixes)}")
         return {output: inputs[0]}
     jobs: dict[Path, Path] = {}
     for file, place in found:

@@ -1,7 +1,6 @@
 """`voxtick say`"""
 
 import asyncio
-from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from pathlib import Path
 from typing import Annotated
@@ -11,17 +10,24 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from ..engine.config import parse_config
-from ..engine.slots import SAMPLE_RATE
-from ..gateway.native_context import Message
-from ..gateway.native_wire import Open
-from ..gateway.settings import Settings
-from ..gateway.text.front_end import FrontEnd, Piece, language_of
-from ..voices.errors import VoxtickError
-from .options import Device, Language, Model, PronunciationsFile, Voices, choose_model, option, voice_folders
-from .output import AUDIO_FORMATS, audio_file
-from .speech import speak_locally, speak_remotely
-from .text_files import read_pronunciations, read_text
+from ...common.errors import VoxtickError
+from ...engine.interface.slots import SAMPLE_RATE
+from ...gateway.api.native.wire import Open
+from ...gateway.text.front_end import language_of
+from ..files.output import AUDIO_FORMATS, audio_file
+from ..files.text import read_pronunciations, read_text
+from ..options.shared import (
+    CodebooksOption,
+    DeviceOption,
+    DtypeOption,
+    LanguageOption,
+    MimiDtypeOption,
+    ModelOption,
+    PronunciationsOption,
+    VoicesOption,
+    option,
+)
+from .speech import SpeechSource, choose_speaker, count_words
 
 
 def say(
@@ -34,13 +40,16 @@ def say(
     voice: Annotated[str | None, option("voice", "The voice's name.")] = None,
     seed: Annotated[int | None, option("seed", "Makes the result repeat.", min=0, max=2**64 - 1)] = None,
     speed: Annotated[float, option("speed", "The pitch stays the same.", min=0.5, max=2)] = 1.0,
-    language: Language = None,
-    pronunciations: PronunciationsFile = None,
+    language: LanguageOption = None,
+    pronunciations: PronunciationsOption = None,
     url: Annotated[str | None, option("url", "Use a running server, such as ws://127.0.0.1:8080.")] = None,
     api_key: Annotated[str | None, option("api-key", "The server's key.")] = None,
-    model: Model = None,
-    voices: Voices = None,
-    device: Device = None,
+    model: ModelOption = None,
+    voices: VoicesOption = None,
+    device: DeviceOption = None,
+    dtype: DtypeOption = None,
+    codec_dtype: MimiDtypeOption = None,
+    n_q: CodebooksOption = None,
 ) -> None:
     """Speak a text into an audio file."""
     if (text is None) == (file is None):
@@ -49,13 +58,7 @@ def say(
         raise VoxtickError(f"the output's name must end in one of {', '.join(AUDIO_FORMATS)}")
     if text is None or text == "-":
         text = read_text(file)
-    if len(text) > Settings.max_queued_text:
-        raise VoxtickError(f"the text is longer than {Settings.max_queued_text} characters: split it")
-    words = sum(
-        isinstance(part, Piece) for part in FrontEnd(Settings().text_options()).feed(text, final=True)
-    )
-    if not words:
-        raise VoxtickError("there is no text to say")
+    words = count_words(text)
     language_of(language)  # before a model is loaded
     respellings = read_pronunciations(pronunciations)
     request = Open(
@@ -67,37 +70,18 @@ def say(
         pronunciations=respellings,
         background=True,
     )
-
-    typed = {
-        name
-        for name in ("url", "model")
-        if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE"
-    }
-    if len(typed) == 2:
-        raise VoxtickError("give --model or --url, not both: a server has its own model")
-    if url and "model" not in typed:
-        events = speak_remotely(url, api_key, request, text)
-    else:
-        model, device, choice = choose_model(model, device)
-        typer.echo(choice, err=True)
-        engine = {
-            "hf_repo": model,
-            "voice_folder": voice_folders(voices),
-            "default_voice": voice,
-            "device": device,
-        }
-        events = speak_locally(parse_config(engine), request, text)
-    seconds = asyncio.run(_write(events, words, output))
+    _, speaker = choose_speaker(context)
+    seconds = asyncio.run(_write(speaker, request, text, words, output))
     typer.echo(f"Wrote {seconds:.1f} s to {output}", err=True)
 
 
-async def _write(events: AsyncGenerator[Message, None], words: int, output: Path) -> float:
+async def _write(speaker: SpeechSource, request: Open, text: str, words: int, output: Path) -> float:
     samples = 0
     progress = Progress(console=Console(stderr=True))
     task = progress.add_task("Speaking", total=words)
     try:
         with audio_file(output, SAMPLE_RATE) as writer:
-            async with aclosing(events):
+            async with speaker as speak, aclosing(speak(request, text)) as events:
                 async for event in events:
                     if event["type"] != "ready":  # Not sooner: loading may show download bars of its own.
                         progress.start()

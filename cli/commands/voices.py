@@ -10,35 +10,40 @@ from urllib.parse import quote
 
 import typer
 
-from ..engine.codecs.files import is_codec
-from ..engine.config import KYUTAI_MODEL, PIPER_MODEL, Config, parse_config
-from ..engine.dsm.files import expand, mimi_config_of, voice_format
-from ..engine.voice_setup import addresses
-from ..voices.errors import RequestError, VoxtickError, first_line
-from ..voices.formats import CLONING_MODEL, Prepared, Raw, VoiceFormat, without_model_suffix
-from ..voices.library import Library
-from ..voices.recording import SAMPLE_RATE, Recording
-from ..voices.sources import open_source
-from ..voices.store import add_piper_voice, add_voice
-from .options import VoiceEncoder, Voices, option, server_url, voice_folders
+from ...common.errors import RequestError, VoxtickError, first_line
+from ...common.paths import expand
+from ...engine.interface.config import KYUTAI_MODEL, Config, parse_config
+from ...engine.interface.family import ModelFamily
+from ...engine.interface.voices import voice_addresses
+from ...engine.models.codec.family import CODEC
+from ...engine.models.kyutai.checkpoint.files import mimi_config_of
+from ...engine.models.kyutai.checkpoint.voices import CLONING_MODEL, EmbeddingFormat
+from ...engine.models.piper.family import PIPER
+from ...engine.models.registry import FAMILIES
+from ...voices.formats import FileFormat, Prepared, Raw, without_model_suffix
+from ...voices.library import Library
+from ...voices.recording import SAMPLE_RATE, Recording
+from ...voices.sources import open_source
+from ...voices.store import add_voice, copy_voice
+from ..options.shared import VoiceEncoderOption, VoicesOption, option, server_url, voice_folders
 
 app = typer.Typer(help="List, add and check voices.", no_args_is_help=True)
 
 HTTP_SECONDS = 300
-Model = Annotated[
+VoicesModelOption = Annotated[
     str | None, option("model", "The model that the voices are for. Default: told by the files.")
 ]
-Url = Annotated[str | None, option("url", "Use a running server, such as localhost:8080.")]
-AdminKey = Annotated[str | None, option("admin-key", "The server's admin key.")]
+UrlOption = Annotated[str | None, option("url", "Use a running server, such as localhost:8080.")]
+AdminKeyOption = Annotated[str | None, option("admin-key", "The server's admin key.")]
 
 
 @app.command("list")
 def list_voices(
-    url: Url = None,
+    url: UrlOption = None,
     api_key: Annotated[str | None, option("api-key", "The server's key.")] = None,
-    model: Model = None,
-    voices: Voices = None,
-    voice_encoder: VoiceEncoder = None,
+    model: VoicesModelOption = None,
+    voices: VoicesOption = None,
+    voice_encoder: VoiceEncoderOption = None,
 ) -> None:
     """Print each voice's name, and on standard error each rejected file with the reason."""
     if url and not voices:
@@ -57,11 +62,11 @@ def list_voices(
 def add(
     file: Annotated[Path, typer.Argument(help="An embedding, an audio file or a Piper voice.")],
     name: Annotated[str | None, typer.Option(help="Default: the file's.")] = None,
-    url: Url = None,
-    admin_key: AdminKey = None,
-    model: Model = None,
-    voices: Voices = None,
-    voice_encoder: VoiceEncoder = None,
+    url: UrlOption = None,
+    admin_key: AdminKeyOption = None,
+    model: VoicesModelOption = None,
+    voices: VoicesOption = None,
+    voice_encoder: VoiceEncoderOption = None,
 ) -> None:
     """Check a voice and store it, in place of any of the same name."""
     name = name or without_model_suffix(file.name)
@@ -72,8 +77,10 @@ def add(
                 name = _ask(
                     url, "PUT", f"/{quote(without_model_suffix(name) + suffix)}", admin_key, data.read()
                 )["name"]
-            elif (library := _open_library(model, voices, voice_encoder, file.name)).format.kind == "piper":
-                name = add_piper_voice(library, name, file)
+            elif isinstance(
+                (library := _open_library(model, voices, voice_encoder, file.name)).format, FileFormat
+            ):
+                name = copy_voice(library, name, file)
             else:
                 name, _ = add_voice(library, name, data, file.name)
     except OSError as error:
@@ -84,9 +91,9 @@ def add(
 @app.command()
 def check(
     paths: Annotated[list[Path] | None, typer.Argument(help="Files or folders. Default: --voices.")] = None,
-    model: Model = None,
-    voices: Voices = None,
-    voice_encoder: VoiceEncoder = None,
+    model: VoicesModelOption = None,
+    voices: VoicesOption = None,
+    voice_encoder: VoiceEncoderOption = None,
 ) -> None:
     """Say for each file whether the model can use it, and if not, why. Exits with 1 if any is rejected."""
     results: list[tuple[str, str | None]] = []
@@ -97,9 +104,8 @@ def check(
             results += [(entry.path, entry.reason) for entry in library.catalog.entries.values()]
             continue
         try:
-            voice = _format(
-                _config(model or _model_for([path.name], voice_encoder), None, voice_encoder)
-            ).read(path)
+            config = _config(model or _model_for([path.name], voice_encoder), None, voice_encoder)
+            voice = _family(config).voice_format(config).read(path)
             used = f" ({len(voice.pcm) / SAMPLE_RATE:.1f} s used)" if isinstance(voice, Recording) else ""
             results.append((f"{path}{used}", None))
         except RequestError as error:
@@ -113,7 +119,7 @@ def check(
 
 def _model_for(files: list[str], encoder: Path | None) -> str:
     if any(file.endswith(".onnx") for file in files):
-        return PIPER_MODEL
+        return PIPER.name
     return KYUTAI_MODEL if encoder or any(file.endswith(".safetensors") for file in files) else CLONING_MODEL
 
 
@@ -121,46 +127,37 @@ def _config(model: str, voices: list[str] | None, encoder: Path | None) -> Confi
     return parse_config({"hf_repo": model, "voice_folder": voice_folders(voices), "voice_encoder": encoder})
 
 
-def _format(config: Config) -> VoiceFormat:
-    """The published models' need no download."""
-    known = {
-        PIPER_MODEL: VoiceFormat("piper"),
-        CLONING_MODEL: VoiceFormat("prefix", has_encoder=True),
-        KYUTAI_MODEL: VoiceFormat(
-            "embedding", ".1e68beda@240.safetensors", 512, config.voice_encoder is not None
-        ),
-    }
-    if format := known.get(str(config.hf_repo)):
-        return format
-    if is_codec(config):
+def _family(config: Config) -> ModelFamily:
+    if (family := FAMILIES.recognise(config)) is CODEC:
         raise VoxtickError(f"{config.hf_repo} is a codec, which has no voices")
-    return voice_format(config)
+    return family
 
 
 def _open_library(
     model: str | None, voices: list[str] | None, encoder: Path | None, new: str = ""
 ) -> Library:
-    if not (voice_folders(voices) or model not in (None, PIPER_MODEL)):
-        raise VoxtickError("say where the voices are, with --voices FOLDER, --model or --url")
     config = _config(model or KYUTAI_MODEL, voices, encoder)
-    sources = list(map(open_source, addresses(config)))
+    family = _family(config)
+    if not (addresses := voice_addresses(family, config) if model or config.voice_folder else []):
+        raise VoxtickError("say where the voices are, with --voices FOLDER, --model or --url")
+    sources = list(map(open_source, addresses))
     if model is None:
         files = [new, *(path for source in sources for path in source.list())]
         config = _config(_model_for(files, encoder), voices, encoder)
-    format = _format(config)
+        family = _family(config)
+    format = family.voice_format(config)
 
     def encode(voice: Raw) -> Prepared:
         import torch
 
-        from ..engine.dsm.voice_encoder import EmbeddingEncoder
+        from ...engine.models.kyutai.voice_encoder import EmbeddingEncoder
 
-        assert encoder and isinstance(voice, Recording)
+        assert encoder and isinstance(voice, Recording) and isinstance(format, EmbeddingFormat)
         mimi_config = None if config.hf_repo == KYUTAI_MODEL else mimi_config_of(config)
         return EmbeddingEncoder(expand(encoder), format.channels, mimi_config, torch.device("cpu"))(voice)
 
-    logging.getLogger(Library.__module__).setLevel(
-        logging.ERROR
-    )  # Rejected files are printed in their place.
+    # The commands print the rejected files themselves, so the library need not warn of them.
+    logging.getLogger(Library.__module__).setLevel(logging.ERROR)
     return Library(format, sources, encode)
 
 

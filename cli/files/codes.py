@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..voices.errors import RequestError, first_line
+from ...common.errors import RequestError, first_line
 from .output import whole_file
-from .text_files import read_text
+from .text import read_text
 
 CODE_SUFFIXES = (".npy", ".json")
 

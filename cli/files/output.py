@@ -6,14 +6,21 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from ..gateway.audio import COMPRESSED, AudioWriter
-from ..voices.errors import VoxtickError
+from ...common.errors import VoxtickError
+from ...gateway.audio.encoding import COMPRESSED, AudioWriter
 
 AUDIO_FORMATS = {  # suffix -> container, codec
     ".wav": ("wav", "pcm_s16le"),
     ".ogg": COMPRESSED["opus"],
     **{f".{format}": parts for format, parts in COMPRESSED.items()},
 }
+
+
+def check_writable(*files: Path | None) -> None:
+    """For before a long run."""
+    for file in filter(None, files):
+        if file.is_dir() or not file.parent.is_dir():
+            raise VoxtickError(f"cannot write {file}: name a file in a folder that exists")
 
 
 @contextmanager

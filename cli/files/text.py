@@ -1,7 +1,7 @@
 """Reads text files as people save them."""
 
-import codecs
 import json
+import re
 import sys
 import tomllib
 from contextlib import suppress
@@ -9,9 +9,12 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..engine.config import explain
-from ..gateway.text.pronunciations import Respellings
-from ..voices.errors import VoxtickError, first_line
+from ...common.errors import VoxtickError, first_line
+from ...engine.interface.config import explain
+from ...gateway.text.pronunciations import Respellings
+
+_STRAY = re.compile("[\udc80-\udcff]")  # what "surrogateescape" makes of a byte that it cannot decode
+_NOT_ASCII = re.compile("[^\0-\x7f]")
 
 
 def read_text(file: Path | None) -> str:
@@ -20,23 +23,21 @@ def read_text(file: Path | None) -> str:
         data = sys.stdin.buffer.read() if file is None else file.read_bytes()
     except OSError as error:
         raise VoxtickError(f"cannot read {file}: {error.strerror}") from None
-    for encoding in _likely_encodings(data):
-        with suppress(UnicodeDecodeError):
-            if "\0" not in (text := data.decode(encoding)):
-                return text
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := _decode(data)):
+            return text
     raise VoxtickError(f"{file or 'standard input'} is not plain text: save it as UTF-8")
 
 
-def _likely_encodings(data: bytes) -> tuple[str, ...]:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return ("utf-32",)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return ("utf-16",)
-    # Without a mark, UTF-16 shows by the zero that comes with each Latin letter.
-    for encoding, high_bytes in (("utf-16-le", data[1::2]), ("utf-16-be", data[::2])):
-        if high_bytes.count(0) > 0.7 * len(high_bytes):
-            return (encoding,)
-    return ("utf-8-sig", "cp1252")
+def _decode(data: bytes) -> str:
+    """The standard library tells the kinds of Unicode apart. A byte that is not valid is Windows-1252."""
+    text = data.decode(json.detect_encoding(data), "surrogateescape")
+    strays = len(_STRAY.findall(text))
+    # A file of mostly such bytes is Windows-1252 throughout, even where it happens to be valid UTF-8.
+    # French often does: an é, a no-break space and a » are together the bytes of one Chinese character.
+    if strays > max(1, len(_NOT_ASCII.findall(text)) - strays):
+        return data.decode("cp1252")
+    return _STRAY.sub(lambda byte: byte[0].encode(errors="surrogateescape").decode("cp1252", "replace"), text)
 
 
 def read_pronunciations(file: Path | None) -> dict[str, str]:

@@ -4,14 +4,15 @@ import logging
 import re
 from typing import Any
 
-from ..engine.config import BUILT_IN_MODELS, KYUTAI_MODEL, parse_config
-from ..engine.dsm.files import expand
-from ..engine.messages import Load, Slots, loads_for
-from ..gateway.models import NAME_PATTERN, name_for
-from ..gateway.settings import MOSHI_PATH
-from ..voices.errors import SetupError
-from .moshi_config import Module, MoshiConfig
-from .options import choose_model
+from ...common.errors import SetupError
+from ...common.paths import expand
+from ...engine.interface.config import KYUTAI_MODEL, Config, parse_config
+from ...engine.interface.family import ModelFamily
+from ...engine.interface.messages import Load, Slots, loads_for
+from ...gateway.models.table import NAME_PATTERN, name_for
+from ...gateway.settings import MOSHI_PATH
+from .moshi_config import MoshiConfig, MoshiModule
+from .shared import choose_model
 
 logger = logging.getLogger(__name__)
 
@@ -28,37 +29,38 @@ def first_models(
     models: dict[str, list[Load]] = {}
     paths: dict[str, str | None] = {}
     for module in file.modules:
-        config = parse_config(_settings(module, options))
-        own = name_for(module.name) if models else name or _name_of(str(config.hf_repo))
+        family, config = _choose(module, options)
+        own = name_for(module.name) if models else name or _name_of(family, config)
         if own in models:
             raise SetupError(f"two models would be named {own!r}: rename a module")
         paths[module.path] = own if models else None
-        models[own] = loads_for(config, slots or module.slots)
+        models[own] = loads_for(family, config, slots or module.slots)
     for warning in file.warnings:
         logger.warning("%s", warning)
     return models, paths | {MOSHI_PATH: paths.get(MOSHI_PATH)}
 
 
-def _settings(module: Module, options: dict[str, Any]) -> dict[str, Any]:
+def _choose(module: MoshiModule, options: dict[str, Any]) -> tuple[ModelFamily, Config]:
+    """Options win over the file, and leave out what the file says about another model or other voices."""
     written = module.engine
     # A file that names a checkpoint's parts has asked for Kyutai's model, with a GPU or without.
     own = written.get("hf_repo") or (KYUTAI_MODEL if CHECKPOINT_KEYS & written.keys() else None)
     model = options.get("hf_repo", own and str(own))
-    device = options.get("device", None if model in BUILT_IN_MODELS else written.get("device"))
-    model, device, choice = choose_model(model, device and str(device))
+    device, config_path = written.get("device"), written.get("config_path") if model == own else None
+    choice = choose_model(model, options.get("device"), device and str(device), config_path)
     logger.info("%s", choice)
 
     unfit: set[str] = set()
-    if model != (own or KYUTAI_MODEL):
-        unfit = CHECKPOINT_KEYS | (KYUTAI_KEYS if model in BUILT_IN_MODELS else set())
+    if choice.source != (own or KYUTAI_MODEL):
+        unfit = CHECKPOINT_KEYS | (KYUTAI_KEYS if choice.family.is_built_in else set())
     if "voice_folder" in options:
         unfit = unfit | {"default_voice"}
     if dropped := sorted(unfit & written.keys() - options.keys()):
         keys = ", ".join(f"modules.{module.name}.py.{key}" for key in dropped)
         logger.warning("not using %s: the model or its voices are not those of the config file", keys)
     kept = {key: value for key, value in written.items() if key not in unfit}
-    return kept | options | {"hf_repo": model, "device": device}
+    return choice.family, parse_config(kept | options | {"hf_repo": choice.source, "device": choice.device})
 
 
-def _name_of(source: str) -> str:
-    return name_for(source if source in BUILT_IN_MODELS else str(expand(source).resolve()))
+def _name_of(family: ModelFamily, config: Config) -> str:
+    return name_for(family.name if family.is_built_in else str(expand(config.hf_repo).resolve()))

@@ -1,6 +1,5 @@
 """Reads moshi-server's TOML files."""
 
-import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,18 +7,19 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..engine.config import Config, explain
-from ..engine.slots import MAX_SLOTS, SPEAKER_TOKENS
-from ..gateway.settings import MOSHI_PATH
-from ..voices.errors import SetupError, first_line
-from .text_files import read_text
+from ...common.errors import SetupError, first_line
+from ...common.hub import FILE_SCHEME, parse_address
+from ...engine.interface.config import Config, explain
+from ...engine.interface.slots import MAX_SLOTS, SPEAKER_TOKENS
+from ...gateway.settings import MOSHI_PATH
+from ..files.text import read_text
 
 # The engine accepts these for moshi-server's sake, and the server does nothing with them.
 IDLE_ENGINE_KEYS = {"log_folder", "interleaved_text_only", "debug"}
 
 
 @dataclass(frozen=True)
-class Module:
+class MoshiModule:
     name: str = ""
     path: str = MOSHI_PATH
     slots: int | None = None
@@ -29,7 +29,7 @@ class Module:
 @dataclass(frozen=True)
 class MoshiConfig:
     keys: tuple[str, ...] = ()
-    modules: tuple[Module, ...] = (Module(),)
+    modules: tuple[MoshiModule, ...] = (MoshiModule(),)
     warnings: tuple[str, ...] = ()
 
 
@@ -71,7 +71,7 @@ def read_moshi_config(path: Path, honor_n_q: bool) -> MoshiConfig:
                     f"not using {place}py.n_q = {n_q}: moshi-server ignores it too, and generates every "
                     "codebook. Pass --honor-n-q for faster and rougher speech"
                 )
-            modules.append(Module(name, module.path, module.batch_size, engine))
+            modules.append(MoshiModule(name, module.path, module.batch_size, engine))
     except tomllib.TOMLDecodeError as error:
         raise SetupError(f"{path} is not TOML: {first_line(error)}") from None
     except ValidationError as error:
@@ -94,8 +94,8 @@ def _engine_settings(module: _PyModule) -> tuple[dict[str, Any], list[str]]:
     idle = [*(module.model_extra or ()), *(f"py.{key}" for key in module.py if key not in known)]
     idle += ["text_bos_token"] * (module.text_bos_token != SPEAKER_TOKENS[0])
     # moshi-server needs the tokenizer named twice. One on the Hub is a checkpoint's own.
-    on_hub = re.match(r"hf://([^/]+/[^/]+)/", module.text_tokenizer_file or "")
-    if on_hub and on_hub[1] != engine.get("hf_repo", Config().hf_repo):
+    on_hub = parse_address(module.text_tokenizer_file or "", FILE_SCHEME)
+    if on_hub and on_hub.repo != engine.get("hf_repo", Config().hf_repo):
         idle.append("text_tokenizer_file")
     elif module.text_tokenizer_file and not on_hub:
         engine.setdefault("tokenizer", module.text_tokenizer_file)

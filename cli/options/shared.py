@@ -4,13 +4,16 @@ import ctypes
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
 
 import typer
 
-from ..engine.config import BUILT_IN_MODELS, DEVICES_PATTERN, KYUTAI_MODEL, PIPER_MODEL
-from ..voices.errors import SetupError
+from ...common.errors import SetupError
+from ...engine.interface.config import DEVICES_PATTERN, KYUTAI_MODEL, parse_config
+from ...engine.interface.family import ModelFamily
+from ...engine.models.piper.family import PIPER
+from ...engine.models.registry import FAMILIES
 
 
 def option(name: str, help: str, *aliases: str, **settings: Any) -> Any:
@@ -20,31 +23,39 @@ def option(name: str, help: str, *aliases: str, **settings: Any) -> Any:
     )
 
 
-Model = Annotated[
+ModelOption = Annotated[
     str | None,
     option("model", f"A Hub id, a path or 'piper'. Default: {KYUTAI_MODEL} with a GPU, else piper."),
 ]
-Voices = Annotated[
+VoicesOption = Annotated[
     list[str] | None,
     # Not through `option`, which would cut the variable at each space.
     typer.Option(
         "--voices", help="A folder of voices, or hf-snapshot://OWNER/REPO. Repeatable. Also VOXTICK_VOICES."
     ),
 ]
-VoiceEncoder = Annotated[
+VoiceEncoderOption = Annotated[
     Path | None, option("voice-encoder", "Kyutai's *_mimi_voice.safetensors, to make embeddings from audio.")
 ]
-Device = Annotated[str | None, option("device", "cpu, cuda or cuda:N. Default: cuda if there is a GPU.")]
-Dtype = Annotated[
-    str | None,
-    option("dtype", "Default: bfloat16 on a GPU, float32 on a CPU. Also float16, or int8 on a CPU."),
+DeviceOption = Annotated[
+    str | None, option("device", "cpu, cuda or cuda:N. Default: cuda if there is a GPU.")
 ]
-Codebooks = Annotated[
+DtypeOption = Annotated[
+    str | None,
+    option("dtype", "Default: bfloat16 on a GPU, float32 on a CPU. Also float16, or int8 or int4 on a CPU."),
+]
+MimiDtypeOption = Annotated[
+    str | None,
+    option("codec-dtype", "Mimi's type in Kyutai's model: float16, the default on a GPU, or float32."),
+]
+CodebooksOption = Annotated[
     int | None, option("n-q", "Codebooks to generate; fewer is faster. Default: all.", min=1)
 ]
-Eager = Annotated[bool, option("eager", "Run plain PyTorch: no graphs and no compiled kernels.")]
-Language = Annotated[str | None, option("language", "en or fr, to spell out numbers. Default: leave them.")]
-PronunciationsFile = Annotated[
+EagerOption = Annotated[bool, option("eager", "Run plain PyTorch: no graphs and no compiled kernels.")]
+LanguageOption = Annotated[
+    str | None, option("language", "en or fr, to spell out numbers. Default: leave them.")
+]
+PronunciationsOption = Annotated[
     Path | None, option("pronunciations", "A TOML or JSON file of words and their respellings.")
 ]
 
@@ -76,16 +87,35 @@ def default_device() -> str:
     return "cuda" if has_gpu() else "cpu"
 
 
-def choose_model(model: str | None, device: str | None) -> tuple[str, str, str]:
-    """Returns the model, the device, and a line that says which they are and why."""
+class ModelChoice(NamedTuple):
+    family: ModelFamily
+    source: str
+    device: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"Model: {self.source} on {self.device}, {self.reason}"
+
+
+def choose_model(
+    model: str | None, device: str | None, file_device: str | None = None, config_path: object = None
+) -> ModelChoice:
+    """Fills in the model or the device that the user left out, and recognises the model's family.
+
+    `file_device` is a config file's. Unlike `device`, it gives way to a model that runs only on a CPU.
+    """
+
+    def family_of(source: str) -> ModelFamily:
+        return FAMILIES.recognise(parse_config({"hf_repo": source, "config_path": config_path}))
+
+    family = family_of(model) if model else None
+    device = device or ("cpu" if family and family.cpu_only else file_device)
     if device and not re.fullmatch(DEVICES_PATTERN, device):
         raise SetupError(f"unknown device {device!r}: use cpu, cuda, cuda:N or a list such as cuda:0,cuda:1")
-    chosen = device or ("cpu" if model in BUILT_IN_MODELS else default_device())
-    if model:
-        reason = "as asked"
-    elif "cuda" in chosen:
-        model, reason = KYUTAI_MODEL, "the default with a CUDA GPU"
-    else:
-        model = PIPER_MODEL
-        reason = f"the default {'on this device' if device else 'when no CUDA GPU is found'}"
-    return model, chosen, f"Model: {model} on {chosen}, {reason}"
+    chosen = device or default_device()
+    if model and family:
+        return ModelChoice(family, model, chosen, "as asked")
+    if "cuda" in chosen:
+        return ModelChoice(family_of(KYUTAI_MODEL), KYUTAI_MODEL, chosen, "the default with a CUDA GPU")
+    when = "on this device" if device else "when no CUDA GPU is found"
+    return ModelChoice(PIPER, PIPER.name, chosen, f"the default {when}")

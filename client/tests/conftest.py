@@ -2,12 +2,12 @@ import asyncio
 from contextlib import suppress
 
 import pytest
-from serving import running_server
+from support.serving import VOXTICK, running_server
 
 
 @pytest.fixture(scope="session")
 def running():
-    with running_server("--slots", 2, "--flush-after-word", 60) as server:
+    with running_server("--slots", 2, "--flush-after-word", 60, command=VOXTICK) as server:
         yield server
 
 

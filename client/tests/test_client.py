@@ -10,7 +10,7 @@ from contextlib import aclosing
 from pathlib import Path
 
 import pytest
-from serving import KEY
+from support.serving import KEY
 
 import voxtick_client
 from voxtick_client import AsyncClient, Audio, Client, Flushed, VoxtickError, Word

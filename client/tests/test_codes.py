@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from serving import KEY, run, running_server
+from support.serving import KEY, VOXTICK, run, running_server
 
 from voxtick_client import AsyncClient, Audio, Client, VoxtickError
 
@@ -11,8 +11,10 @@ CODES = np.random.default_rng(0).integers(1024, size=(6, 10))
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    run("bench", "checkpoint", folder := tmp_path_factory.mktemp("fish"), "--codec", "fish", "--size", "tiny")
-    with running_server("--model", folder) as server:
+    folder = tmp_path_factory.mktemp("fish")
+    run("bench", "checkpoint", folder, "--codec", "fish", "--size", "tiny", command=VOXTICK)
+    # Other tests run beside these, and torch's threads spin when they have to share a core.
+    with running_server("--model", folder, command=VOXTICK, OMP_NUM_THREADS="1") as server:
         yield server
 
 

@@ -7,7 +7,7 @@ import pytest
 from livekit.agents import Agent, AgentSession, APIError
 from livekit.agents.types import USERDATA_TIMED_TRANSCRIPT
 from livekit.agents.voice import io
-from serving import KEY
+from support.serving import KEY
 
 from voxtick_client.livekit import TTS
 

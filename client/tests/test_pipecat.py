@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 from pipecat.frames import frames as f
@@ -12,7 +13,7 @@ from pipecat.services.settings import TTSSettings
 from pipecat.services.tts_service import TextAggregationMode
 from pipecat.tests.utils import QueuedFrameProcessor
 from pipecat.workers.runner import WorkerRunner
-from serving import KEY
+from support.serving import KEY
 
 from voxtick_client.pipecat import VoxtickTTSService
 
@@ -73,7 +74,9 @@ def audio(frames):
 
 
 @pytest.mark.parametrize("mode", TextAggregationMode)
-async def test_a_turn_gives_audio_at_the_pipelines_rate_and_timed_words(server, mode):
+async def test_a_turn_gives_audio_at_the_pipelines_rate_and_timed_words(server, mode, monkeypatch):
+    # The service adds any stall to the words' times. By a clock that stands still, there is none.
+    monkeypatch.setattr("voxtick_client.pipecat.time", SimpleNamespace(monotonic=lambda: 1.0))
     async with calling(server.url, language="en-US", options={"seed": 1}, text_aggregation_mode=mode) as call:
         await call.reply(TEXT)
         frames = await call.until(f.TTSStoppedFrame)
@@ -82,9 +85,7 @@ async def test_a_turn_gives_audio_at_the_pipelines_rate_and_timed_words(server, 
     assert transcript(frames) == TEXT
     starts = [word["start_s"] for word in expected.of_type("word")]
     times = [(word.pts - words(frames)[0].pts) / 1e9 + starts[0] for word in words(frames)]
-    assert times[:4] == pytest.approx(
-        starts[:4], abs=0.002
-    )  # A slow machine can stall after the first phrase.
+    assert times == pytest.approx(starts, abs=0.002)
 
 
 async def test_symbols_and_markup_stay_in_the_history(server):

@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
-from ...voices.errors import RequestError, SetupError
+from ...common.errors import RequestError, SetupError
 
 if TYPE_CHECKING:
     import torch
@@ -29,7 +29,7 @@ def load(
     """
     import torch
 
-    from ..config import parse_config
+    from ..interface.config import parse_config
     from .codec import Codec
     from .loading import LoadedCodec
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...voices.errors import RequestError, SetupError
-from ..slots import MAX_SLOTS
+from ...common.errors import RequestError, SetupError
+from ..interface.slots import MAX_SLOTS
 from .loading import LoadedCodec
 from .stepper import Stepper
 from .streaming import StreamingDecoder, as_array, decode_frames

@@ -8,27 +8,27 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ...voices.errors import RequestError, SetupError, first_line
-from ..config import Config
-from ..device import choose_placement, fitting
-from ..garbage import return_freed_memory
-from ..graphs import Capture, CudaCapture
-from ..tuning import tuning_for
-from .checkpoint import Checkpoint, read_checkpoint
-from .family import Family
-from .files import CODECS, locate
-from .fish import FishCodec
-from .nano import NanoCodec
-from .network import Network
-from .s3 import S3Tokenizer
-from .staging import Staged
+from ...common.errors import RequestError, SetupError, first_line
+from ...common.garbage import return_freed_memory
+from ..interface.config import Config
+from ..runtime.device import choose_placement, explain_out_of_memory
+from ..runtime.graphs import Capture, CudaCapture
+from ..runtime.tuning import tuning_for
+from .families.family import CodecFamily
+from .families.fish import FishCodec
+from .families.nano import NanoCodec
+from .families.s3 import S3Tokenizer
+from .nn.network import CodecNetwork
+from .nn.staging import Staged
 from .stepper import Stepper
+from .weights.files import CODECS, locate
+from .weights.reading import WeightFile, read_weight_file
 
 
 class LoadedCodec:
     def __init__(self, config: Config, keep_encoder: bool = False) -> None:
-        if config.dtype == "int8":
-            raise SetupError("a codec cannot run in int8: leave out the dtype")
+        if config.dtype in ("int8", "int4"):
+            raise SetupError(f"a codec cannot run in {config.dtype}: leave out the dtype")
         place = choose_placement(config)
         self._config, self._file = config, locate(str(config.hf_repo))
         with self._reading():
@@ -39,8 +39,8 @@ class LoadedCodec:
             if family.format.decodes and not config.eager:
                 place = replace(place, tuning=tuning_for(place.device, place.dtype))
             family.encoder()  # only to check it. It takes no memory until it is first used.
-            self.network = network = Network(place)
-            with fitting(place, None), torch.inference_mode():
+            self.network = network = CodecNetwork(place)
+            with explain_out_of_memory(place, None), torch.inference_mode():
                 network.layers = family.decoder(network)
             family.check_complete()
         self.format = format = family.format
@@ -66,7 +66,7 @@ class LoadedCodec:
         place = self.network.place
         if place.device.type == "cuda" and not self._config.eager:
             capture = capture or CudaCapture(place.device)
-        with fitting(place, slots):
+        with explain_out_of_memory(place, slots):
             stepper = Stepper(self.network, self.format, slots, frames, max_rows)
             if capture:
                 stepper.warm_up(capture)
@@ -94,8 +94,8 @@ class LoadedCodec:
                 self._encoder = Staged(module, self.network.place.device, stays=self._keeps_encoder)
             return self._encoder
 
-    def _read(self) -> Family:
-        checkpoint = read_checkpoint(self._file.path)
+    def _read(self) -> CodecFamily:
+        checkpoint = read_weight_file(self._file.path)
         family = _family_of(checkpoint)(checkpoint, self._file)
         format, n_q = family.format, self._config.n_q
         if n_q and n_q != len(format.sizes):
@@ -123,11 +123,11 @@ class LoadedCodec:
             raise SetupError(f"cannot load the codec {self._file.path}: {cause}") from error
 
 
-def _family_of(checkpoint: Checkpoint) -> type[Family]:
+def _family_of(checkpoint: WeightFile) -> type[CodecFamily]:
     for family in (NanoCodec, FishCodec, S3Tokenizer):
         if family.recognises(checkpoint):
             return family
-    from .mimi import Mimi  # Only it needs moshi, which is slow to import.
+    from .families.mimi import Mimi  # Only it needs moshi, which is slow to import.
 
     if Mimi.recognises(checkpoint):
         return Mimi

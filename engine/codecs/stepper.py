@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..graphs import Capture, Stage, running_on
+from ..interface.code_format import CodeFormat
 from ..kernels.suite import PLAIN, Kernels
-from ..transfer import download, upload, write
-from ..warm_up import check_audio, eagerly, lengths_to_record, step_down
-from .format import CodeFormat
-from .network import Network, SlotTable
+from ..kernels.trials import Trials
+from ..runtime.graphs import Capture, Stage, running_on
+from ..runtime.transfer import download, upload, write
+from ..runtime.warm_up import check_audio, eagerly, lengths_to_record, path_name, step_down
+from .nn.network import CodecNetwork, SlotTable
 
 REHEARSED_STEPS = 2
 
@@ -21,7 +22,12 @@ REHEARSED_STEPS = 2
 class Stepper:
     @torch.inference_mode()
     def __init__(
-        self, network: Network, format: CodeFormat, slots: int, frames: int = 1, max_rows: int | None = None
+        self,
+        network: CodecNetwork,
+        format: CodeFormat,
+        slots: int,
+        frames: int = 1,
+        max_rows: int | None = None,
     ) -> None:
         self.format, self.place = format, network.place
         self.slots, self.frames, self.max_rows = slots, frames, max_rows or slots
@@ -36,6 +42,10 @@ class Stepper:
     @property
     def uses_graphs(self) -> bool:
         return self._stage.replaying
+
+    @property
+    def path(self) -> str:
+        return path_name(self.place.kernels, self.uses_graphs)
 
     @torch.inference_mode()
     def launch(self, slots: list[int], codes: np.ndarray) -> Callable[[], np.ndarray]:
@@ -58,7 +68,7 @@ class Stepper:
 
     @torch.inference_mode()
     def time_tick(self, rows: int) -> float:
-        """It changes no slot."""
+        """The seconds that a step of so many rows takes. It changes no slot."""
         began = time.perf_counter()
         self._stage.run([self.slots] * rows, self._table.buckets[0])
         download(self._pcm[:rows])()
@@ -66,7 +76,7 @@ class Stepper:
 
     @torch.inference_mode()
     def warm_up(self, capture: Capture | None) -> None:
-        step_down(self._prepare, self._compare_with_plain, self.place.kernels, capture)
+        step_down(self._prepare, self._compare_with_plain, self.place.tuning, [self._stage], capture)
 
     def eagerly(self, kernels: Kernels) -> AbstractContextManager[None]:
         return eagerly(self.place.tuning, kernels, [self._stage])
@@ -84,11 +94,13 @@ class Stepper:
     def _step(self, rows: Tensor, pages: int) -> None:
         self._pcm[: len(rows)] = self._table.decode(rows, self._codes[: len(rows)], pages)
 
-    def _prepare(self, kernels: Kernels, capture: Capture | None) -> None:
-        self.place.tuning.kernels = kernels
-        self._stage.warm_up(lengths_to_record(self._table.buckets, kernels), capture)
+    def _prepare(self, capture: Capture | None) -> None:
+        self._stage.warm_up(lengths_to_record(self._table.buckets, self.place.kernels), capture)
 
     def _compare_with_plain(self) -> None:
         got = self.rehearse()
         with self.eagerly(PLAIN):
             check_audio(got, self.rehearse(), self.place.dtype)
+        # A step of many frames is as much work as so many rows.
+        with self.eagerly(Trials(self.place.kernels, max(1, self.max_rows // self.frames))):
+            self.time_tick(1)

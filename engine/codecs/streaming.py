@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...voices.errors import RequestError
-from .format import CodeReader
+from ...common.errors import RequestError
+from ..interface.code_format import CodeReader
 from .stepper import Stepper
 
-# Of all rows in one pass. This bounds the memory, and keeps a CPU's work near its caches.
+# The samples of all rows in one pass. This bounds the memory, and keeps a CPU's work near its caches.
 PASS_SAMPLES = {"cpu": 2**15, "cuda": 2**19}
 
 
@@ -62,7 +62,7 @@ class StreamingDecoder:
 
 
 def decode_frames(stepper: Stepper, frames: Mapping[int, np.ndarray]) -> dict[int, Tensor]:
-    """In passes over the slots that have frames left, each as long as the shortest of them allows."""
+    """Decodes in passes. Each takes the slots that have frames left, as far as the shortest allows."""
     samples = stepper.format.frame_samples
     budget = max(1, PASS_SAMPLES.get(stepper.place.device.type, 0) // samples)
     pcm = {slot: np.empty(len(each) * samples, np.float32) for slot, each in frames.items()}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...voices.errors import RequestError
+from ...common.errors import RequestError
 
 MAX_ID = 2**31 - 1
 NOT_AN_INTEGER = "it is not a 32-bit integer"
@@ -49,7 +49,8 @@ class CodeReader:
         self._format = format
         self._sizes = np.array(format.sizes)
         self._id_offset = format.id_offset if id_offset is None else id_offset
-        self._width = None if format.takes_fewer else len(format.sizes)  # The first frame settles it.
+        # If codebooks may be left out, the first frame fixes their number.
+        self._width = None if format.takes_fewer else len(format.sizes)
         self._frames = 0
         self._partial = np.empty(0, np.int64)  # a frame whose ids have not all come
 
@@ -147,7 +148,10 @@ class CodeReader:
 
 
 def _check_integers(values: Sequence[Any], fault: Callable[[int], RequestError]) -> None:
-    """numpy would take `true` and 1.5 for codes. The first test is the quick one."""
+    """numpy would silently take `true` and 1.5 for codes.
+
+    Good input passes one quick test, and only bad input is searched for its first fault.
+    """
     if (
         set(map(type, values)) <= {int}
         and -MAX_ID <= min(values, default=0) <= max(values, default=0) <= MAX_ID

@@ -7,20 +7,17 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..voices.errors import SetupError
+from ...common.errors import SetupError
 from .slots import Guidance, PaddingBonus, Temperature
 
 logger = logging.getLogger(__name__)
 
-KYUTAI_MODEL = "kyutai/tts-1.6b-en_fr"
-PIPER_MODEL = "piper"
-HUM_MODEL = "hum"
-BUILT_IN_MODELS = (PIPER_MODEL, HUM_MODEL)  # They have no checkpoint, and run on the CPU.
+KYUTAI_MODEL = "kyutai/tts-1.6b-en_fr"  # moshi-server's default
 DEFAULT_TEMPERATURE = 0.6
 MAX_DEVICES = 16
 _DEVICE = r" *(cpu|cuda(:[0-9]{1,3})?) *"
-DEVICES_PATTERN = rf"^{_DEVICE}(,{_DEVICE}){{0,{MAX_DEVICES - 1}}}$"  # a worker for each
-Dtype = Literal["float32", "bfloat16", "float16", "int8"]
+DEVICES_PATTERN = rf"^{_DEVICE}(,{_DEVICE}){{0,{MAX_DEVICES - 1}}}$"  # Each device in the list gets a worker.
+Dtype = Literal["float32", "bfloat16", "float16", "int8", "int4"]
 
 
 class Config(BaseModel):
@@ -34,6 +31,7 @@ class Config(BaseModel):
     tokenizer: str | Path | None = None
     device: str = "cuda"
     dtype: Dtype | None = None
+    codec_dtype: Literal["float32", "float16"] | None = None  # Mimi's, within Kyutai's model
     eager: bool = False  # no graphs and no compiled kernels
     max_rows: int | None = Field(default=None, ge=1)
     cache_mb: int | None = Field(default=None, ge=1)
@@ -52,9 +50,10 @@ class Config(BaseModel):
     final_padding: int = Field(default=4, ge=0)
     padding_between: int = Field(default=1, ge=0)
 
-    interleaved_text_only: int = Field(default=2, ge=0)  # unused: deadlines decide
+    # moshi-server schedules by this. Here, each stream's deadline does.
+    interleaved_text_only: int = Field(default=2, ge=0)
     debug: bool = False
-    log_folder: Path | None = None  # moshi-server writes nothing there either.
+    log_folder: Path | None = None  # It is accepted and unused, as in moshi-server.
 
 
 def parse_config(values: Mapping[str, Any]) -> Config:

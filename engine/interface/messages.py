@@ -3,19 +3,18 @@
 import math
 import mmap
 import os
-import pickle
-import struct
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..voices.errors import RequestError
-from ..voices.formats import Prepared, Raw
+from ...common.errors import RequestError
+from ...voices.formats import Prepared, Raw
+from .capacity import Capacity
 from .config import Config
-from .slots import Entry, ModelInfo, Sampling, Voices, WordTime
+from .family import ModelFamily
+from .slots import Entry, ModelInfo, Sampling, SpeakerVoices, WordTime
 
-HEADER = struct.Struct("!I")  # the length of the pickle that follows
 # PCM goes through this many banks of shared memory. The worker waits when the gateway has all of them.
 PCM_BANKS = 4
 CPU_SLOTS = 8
@@ -27,17 +26,18 @@ LOADING_STALL_SECONDS = 60  # Imports and drivers hold the GIL for long.
 class Load:
     """The first message. The worker answers with a `ModelInfo` or a `SetupError`."""
 
+    family: ModelFamily  # which the worker asks to load the model
     slots: int | None  # `None` for as many as fit
     config: Config
     warm_voice: Raw | None = None  # to prepare before answering
 
 
-def loads_for(config: Config, slots: Slots | None) -> list[Load]:
+def loads_for(family: ModelFamily, config: Config, slots: Slots | None) -> list[Load]:
     """One for each device in a list such as `cuda:0,cuda:1`. Without `slots`, a GPU takes as many as fit."""
 
     def load(device: str) -> Load:
         count = slots or (CPU_SLOTS if device == "cpu" else "auto")
-        return Load(None if count == "auto" else count, config.model_copy(update={"device": device}))
+        return Load(family, None if count == "auto" else count, config.model_copy(update={"device": device}))
 
     return [load(device.strip()) for device in config.device.split(",")]
 
@@ -50,23 +50,23 @@ class Alive:
 
 
 @dataclass(frozen=True)
-class Open:
+class OpenSlot:
     """The gateway keeps count, so a slot is free."""
 
     stream: int
-    voices: Voices
+    voices: SpeakerVoices
     sampling: Sampling
     background: bool = False  # Nobody is listening as it is made, so it gets only spare time.
+    speed: float = 1  # at which its listener plays it
 
 
-@dataclass(frozen=True)
-class Push:
+class Push(NamedTuple):
     stream: int
     entries: list[Entry]
 
 
 @dataclass(frozen=True)
-class End:
+class EndInput:
     stream: int
 
 
@@ -77,7 +77,7 @@ class Hold:
 
 
 @dataclass(frozen=True)
-class Close:
+class FreeSlot:
     stream: int
 
 
@@ -107,7 +107,7 @@ class Encoded:
     result: Prepared | RequestError
 
 
-Command = Open | Push | End | Hold | Close | Forget | Acknowledge | Encode
+Command = OpenSlot | Push | EndInput | Hold | FreeSlot | Forget | Acknowledge | Encode
 
 
 @dataclass
@@ -122,12 +122,7 @@ class Report:
     finished: list[int] = field(default_factory=list)
     failed: dict[int, RequestError] = field(default_factory=dict)
     tick_seconds: float | None = None  # if any slot ran
-    capacity: int | None = None  # A new estimate of the live streams that can play at once. At least 1.
-
-
-def pack(message: object) -> bytes:
-    body = pickle.dumps(message)
-    return HEADER.pack(len(body)) + body
+    capacity: Capacity | None = None  # if the estimate has changed
 
 
 def map_pcm(descriptor: int, info: ModelInfo) -> np.ndarray:

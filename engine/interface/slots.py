@@ -1,17 +1,18 @@
 """The interface that every model offers: a fixed table of slots, advanced one tick at a time."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, IntFlag, auto
+from enum import IntEnum, IntFlag, auto
 from itertools import compress
 from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..voices.errors import RequestError
-from ..voices.formats import Prepared, Raw, VoiceFormat
-from .codecs.format import CodeFormat
+from ...common.errors import RequestError
+from ...voices.formats import Prepared, Raw, VoiceFormat
+from .code_format import CodeFormat
 
 MAX_SLOTS = 4096
 SAMPLE_RATE = 24_000
@@ -20,7 +21,7 @@ FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
 
 
 class Framing(NamedTuple):
-    """Of a model's audio. Only a codec has its own."""
+    """The rate of a model's audio and the size of its frames. Only codecs differ from the default."""
 
     sample_rate: int = SAMPLE_RATE
     samples: int = FRAME_SAMPLES
@@ -41,20 +42,22 @@ class Flag(IntFlag):
 
 
 VOICED_STEP = Flag.AR_STEP | Flag.HAS_PCM
+# For loops over every row, since each operation on a `Flag` is a call into Python.
+IS_EOS, MISSING_WORDS = int(Flag.IS_EOS), int(Flag.MISSING_WORDS)
 
 
-class Phase(Enum):
+class Phase(IntEnum):  # A plain enum is slow to hash, and each tick looks up the phase of every row.
     NEEDS_WORDS = auto()
     COMPUTING = auto()  # It waits for something other than words, such as work outside the tick.
     STARTING = auto()  # Its next step is cheap and yields no audio.
     SPEAKING = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Word:
+class Word(NamedTuple):
     text: str = ""
     tokens: tuple[int, ...] | None = None  # in place of `text`
-    speaker: int | None = 0  # A change is marked by a token before the word. With `None`, none is added.
+    # When the speaker changes, a token before the word marks it. `None` adds no mark.
+    speaker: int | None = 0
 
 
 @dataclass(frozen=True)
@@ -68,15 +71,15 @@ class Codes:
 
 
 Entry = Word | Pause | Codes
-Voices = tuple[Prepared, ...]  # by speaker
+SpeakerVoices = tuple[Prepared, ...]  # by speaker
 SPEAKER_TOKENS = (1, 2)  # The first is also BOS.
 Temperature = Annotated[float, Field(ge=0, le=10)]
 Guidance = Annotated[float, Field(ge=0, le=10)]
 PaddingBonus = Annotated[float, Field(ge=-100, le=100)]
 
 
-def cast(voices: Sequence[Prepared]) -> Voices:
-    """For voices that were asked for by name. As in moshi-server, a lone embedding fills both places."""
+def by_speaker(voices: Sequence[Prepared]) -> SpeakerVoices:
+    """Gives each speaker a voice. As in moshi-server, a lone voice is used for both."""
     return (voices[0],) * 2 if len(voices) == 1 else tuple(voices)
 
 
@@ -95,7 +98,7 @@ class Sampling(BaseModel):
 
 
 class WordTime(NamedTuple):
-    """On the clock of the slot's audio."""
+    """When a word starts and stops, in seconds from the start of the slot's audio."""
 
     start_s: float
     stop_s: float
@@ -112,6 +115,8 @@ class Tick:
     words: list[tuple[int, WordTime]] = field(default_factory=list)  # Each pushed word once, in order.
     failures: dict[int, RequestError] = field(default_factory=dict)  # These slots also have IS_EOS.
     seconds: float | None = None
+    # A starting slot may take several steps in one tick. These are the flags of all but its last.
+    earlier_flags: dict[int, list[Flag]] = field(default_factory=dict)
 
     def fail_non_finite(self) -> None:
         """End each slot whose frame is not all numbers, without that frame."""
@@ -134,6 +139,10 @@ class ModelInfo:
     settings: frozenset[str] = frozenset(Sampling.model_fields)  # of `Sampling`, that have an effect
     reads_phonemes: bool = False
     codes: CodeFormat | None = None  # if it is a codec
+    path: str = ""  # how it runs, such as "Triton kernels in graphs"
+    degraded: str | None = None  # why that is not the tuned path
+    most_speakers: int = len(SPEAKER_TOKENS)  # voices in one stream
+    takes_prompt_tokens: bool = False  # whether `voices.prompt` can make a voice of a client's codes
 
     @property
     def framing(self) -> Framing:
@@ -146,11 +155,12 @@ class SlotModel(Protocol):
     slots: int
     max_rows: int  # slots in one tick
     info: ModelInfo
+    longest_context: int = 0  # steps that a slot attends to at most, if a tick's time depends on them
 
     @property
-    def most_streams(self) -> int:
-        """How many streams the work outside the tick keeps up with."""
-        return self.slots
+    def most_streams(self) -> float:
+        """How many streams the work outside the tick keeps up with, at speed 1."""
+        return math.inf
 
     @property
     def room(self) -> int:
@@ -161,15 +171,30 @@ class SlotModel(Protocol):
         """Start work outside the tick for these computing slots, which come most urgent first."""
 
     def time_tick(self, rows: int) -> float:
-        """The seconds that a tick of so many speaking slots takes. It changes no slot."""
+        """The seconds that a tick of so many speaking slots takes with empty contexts. It changes no slot.
+
+        It is also called between real ticks, once all their results have been read.
+        """
+        return 0
+
+    def time_long_tick(self, rows: int) -> float:
+        """The same, when each of them attends to `longest_context` steps."""
+        return self.time_tick(rows)
+
+    def context(self, slot: int) -> int:
+        """The steps that an open slot attends to now."""
         return 0
 
     def encode(self, voice: Raw) -> Prepared:
         """Prepare a voice. It may take seconds, so it is called from another thread than the rest."""
         ...
 
-    def open(self, slot: int, voices: Voices, sampling: Sampling) -> object:
-        """While the result is kept, the same voices can be opened again, whatever becomes of their files."""
+    def open(self, slot: int, voices: SpeakerVoices, sampling: Sampling) -> object:
+        """Starts a stream in a free slot.
+
+        For as long as the caller keeps the result, the same voices can be opened again, even if their files
+        have been changed or deleted.
+        """
 
     def push(self, slot: int, entry: Entry) -> None: ...
 
@@ -181,7 +206,7 @@ class SlotModel(Protocol):
     def phase(self, slot: int) -> Phase: ...
 
     def tick(self, slots: list[int]) -> Callable[[], Tick]:
-        """Advance each of these starting or speaking slots by one step. In speech, the last has a frame.
+        """Advance each speaking slot by one step, and each starting slot by one or more.
 
         The result waits for the tick. One more may be launched before it is called, and it leaves out slots
         that were freed meanwhile.

@@ -1,52 +1,45 @@
 """Opens the library of voices that a config asks for. It needs no torch, so the gateway can do it."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 
-from ..voices.errors import RequestError, SetupError
-from ..voices.formats import ONLY_VOICE, Prepared, Raw, VoiceFormat
-from ..voices.hub import download_file
-from ..voices.library import Library
-from ..voices.sources import SNAPSHOT_SCHEME, FixedFiles, Folder, open_source
-from .codecs.files import is_codec
-from .config import BUILT_IN_MODELS, Config
-from .dsm.files import expand
-
-KYUTAI_VOICES = "hf-snapshot://kyutai/tts-voices"
-PIPER_VOICES, PIPER_VOICE = "rhasspy/piper-voices", "en_US-ljspeech-medium"
-USUAL_DEFAULTS = ("default", "unmute-prod-website/default_voice.wav", PIPER_VOICE)
+from ...common.errors import RequestError, SetupError
+from ...common.hub import SNAPSHOT_SCHEME, parse_address
+from ...voices.formats import ONLY_VOICE, NoVoices, Prepared, Raw, VoiceFormat
+from ...voices.library import Library
+from ...voices.sources import FixedFiles, Folder, open_source
+from .config import Config
+from .family import ModelFamily
 
 
-def addresses(config: Config) -> list[str]:
+def voice_addresses(family: ModelFamily, config: Config) -> list[str]:
+    """The folders and Hub snapshots that the user has named, or else the family's own."""
     given = config.voice_folder if isinstance(config.voice_folder, list) else [config.voice_folder]
-    if any(given) or config.hf_repo in BUILT_IN_MODELS or is_codec(config, ask_hub=False):
-        return [str(address) for address in given if address]
-    folder = expand(config.hf_repo)
-    return [str(folder / "voices") if folder.is_dir() else KYUTAI_VOICES]
+    return [str(address) for address in given if address] or family.voice_folders(config)
 
 
-def check_folders(config: Config) -> None:
-    """So that a mistyped one does not wait for the model to load."""
-    for address in addresses(config):
-        if not address.startswith(SNAPSHOT_SCHEME):
+def check_folders(family: ModelFamily, config: Config) -> None:
+    """Reports a mistyped folder at once, rather than after the model has loaded."""
+    for address in voice_addresses(family, config):
+        if not parse_address(address, SNAPSHOT_SCHEME):
             Folder(address)
 
 
 def open_library(
-    config: Config, format: VoiceFormat, encode: Callable[[Raw], Prepared], may_be_empty: bool
+    family: ModelFamily,
+    config: Config,
+    format: VoiceFormat,
+    encode: Callable[[Raw], Prepared],
+    may_be_empty: bool,
 ) -> Library:
     """Returns once the default voice is prepared: a broken one should stop the start, not each stream."""
-    sources = list(
-        map(open_source, addresses(config) if format.kind != "none" or config.voice_folder else [])
-    )
-    if format.kind == "none":
+    sources = list(map(open_source, voice_addresses(family, config)))
+    if isinstance(format, NoVoices):
         sources.append(FixedFiles(Path(ONLY_VOICE)))
     library = Library(format, sources, encode)
-    if format.kind == "piper" and library.default is None:
-        stock = download_piper_voice(config.default_voice or PIPER_VOICE)
+    if library.default is None and (stock := family.fetch_stock_voice(config)):
         library = Library(format, [*sources, FixedFiles(stock)], encode)
-    library.choose_default(config.default_voice, USUAL_DEFAULTS)
+    library.choose_default(config.default_voice, ("default", *family.usual_voices))
     if config.prefetch_voices:
         library.prefetch()
     try:
@@ -58,13 +51,3 @@ def open_library(
         raise SetupError(f"{error}{example}") from None
     library.watch()
     return library
-
-
-def download_piper_voice(name: str) -> Path:
-    match = re.fullmatch(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)", name)
-    if match is None:
-        raise SetupError(f"{name!r} is not the name of a Piper voice, such as {PIPER_VOICE!r}")
-    locale, language, speaker, quality = match.groups()
-    path = f"{language}/{locale}/{speaker}/{quality}/{name}.onnx"
-    download_file(PIPER_VOICES, f"{path}.json")
-    return download_file(PIPER_VOICES, path)

@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .quantization import Storage, restore, round_inputs, to_int4, to_int8
+
 # Below this many weights, oneDNN's cost per call outweighs its faster product.
 PREPACK_FROM = 1 << 17
 
@@ -44,29 +46,36 @@ class Linear(Protocol):
         ...
 
 
+class FusingKernels(Protocol):
+    """The one part of a suite of kernels that a linear layer calls."""
+
+    def normed_linear(self, x: Tensor, norm: Norm, matrix: Tensor, gated: bool) -> Tensor: ...
+
+
 def gate(x: Tensor) -> Tensor:
     gates, values = x.chunk(2, -1)
     return F.silu(gates).mul_(values)
 
 
-def quantize(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """To int8, with a scale for each output."""
-    matrix = matrix.float()
-    scales = matrix.abs().amax(-1, keepdim=True).clamp(min=1e-30) / 127
-    return (matrix / scales).round_().to(torch.int8), scales
-
-
 class TorchLinear:
     """The weights must be on their device, and in their type."""
 
-    def __init__(self, weights: Weights, int8: bool, gate: Callable[[Tensor], Tensor] = gate) -> None:
+    def __init__(
+        self, weights: Weights, storage: Storage | None, kernels: Callable[[], FusingKernels] | None = None
+    ) -> None:
+        """`kernels` gives the suite in use, which may fuse the product with its norm and gate."""
         matrix, self._bias, self._norm = weights.matrix, weights.bias, weights.norm
-        self._gate = gate if weights.gated else None
-        self._scales = self._prepacked = None
-        if int8:
-            matrix, self._scales = quantize(matrix)
+        self._gated, self._kernels = weights.gated, kernels
+        self._quantized = self._prepacked = None
+        self._inputs, self._rounds_inputs = matrix.shape[-1], storage == "int4"
         self.weight_bytes, self.products = matrix.nbytes, matrix.numel()
-        if _is_worth_prepacking(matrix):
+        if storage == "bfloat16":
+            matrix = matrix.bfloat16().to(matrix.dtype)
+        if storage in ("int8", "int4"):
+            self._quantized = (to_int8 if storage == "int8" else to_int4)(matrix)
+            self.weight_bytes = sum(part.nbytes for part in self._quantized)
+            matrix = matrix.new_empty(0, 0)
+        elif _is_worth_prepacking(matrix):
             # `F.linear` repacks the weights on each call, which takes longer than a few rows' product.
             self._prepacked = torch.ops.mkldnn._reorder_linear_weight(matrix, 16)
             matrix = matrix.new_empty(0, 0)
@@ -74,8 +83,14 @@ class TorchLinear:
 
     def __call__(self, x: Tensor, add_to: Tensor | None = None) -> Tensor:
         x = x if x.ndim == 2 else x.flatten(0, 1).contiguous()
+        matrix = self._matrix if self._quantized is None else restore(self._quantized, self._inputs).mT
+        is_plain = self._bias is None and self._prepacked is None and not self._rounds_inputs
+        if self._kernels and self._norm and is_plain:
+            y = self._kernels().normed_linear(x, self._norm, matrix.mT, self._gated)
+            return y if add_to is None else add_to.add_(y)
         x = self._norm(x) if self._norm else x
-        matrix = self._matrix if self._scales is None else self._matrix * self._scales.mT
+        if self._rounds_inputs:
+            x = round_inputs(x.unflatten(1, (-1, self._inputs))).flatten(1)
         if self._prepacked is not None:
             y = torch.ops.mkldnn._linear_pointwise(x, self._prepacked, self._bias, "none", [], "")
         elif matrix.ndim == 3:
@@ -84,11 +99,11 @@ class TorchLinear:
             y = y.flatten(1)
         elif self._bias is not None:
             y = torch.addmm(self._bias, x, matrix)
-        elif add_to is not None and not self._gate:
+        elif add_to is not None and not self._gated:
             return add_to.addmm_(x, matrix)
         else:
             y = torch.mm(x, matrix)
-        y = self._gate(y) if self._gate else y
+        y = gate(y) if self._gated else y
         return y if add_to is None else add_to.add_(y)
 
 

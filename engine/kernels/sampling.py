@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 
-class Work(NamedTuple):
+class SamplingWork(NamedTuple):
     """The optional parts of sampling. Doing one that no row needs changes no result."""
 
     candidates: int  # No row has a larger top-k.
@@ -25,7 +25,7 @@ class Draw:
     recent: Tensor  # [K, B, window], the tokens to penalize, where -1 is none
     first_stream: int
     vocabulary: int
-    work: Work  # Only the PyTorch twin needs this and what follows.
+    work: SamplingWork  # Only the PyTorch twin needs this and what follows.
 
     @cached_property
     def noise(self) -> Tensor:

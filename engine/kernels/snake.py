@@ -7,7 +7,10 @@ LEAK = 0.01
 
 
 def snake_terms(alpha: Tensor, channels: int) -> Tensor:
-    """[3, channels] in float32: frequency, depth, and the slope below zero. The last may be leaky."""
+    """[3, channels] in float32: frequency, depth, and the slope below zero.
+
+    Channels past the end of `alpha` get a leaky ReLU.
+    """
     alpha = alpha.flatten().float()
     terms = torch.tensor([[0], [0], [LEAK]]).repeat(1, channels)
     terms[:, : len(alpha)] = torch.stack([alpha, 1 / (alpha + 1e-9), torch.ones_like(alpha)])

@@ -15,13 +15,13 @@ from torch import Tensor
 
 from ...voices.embedding import VOICE_FRAMES
 
-POSITIONS = 5 * VOICE_FRAMES
+POSITIONS = 5 * VOICE_FRAMES  # `kyutai/checkpoint/files.py` refuses a checkpoint with more or fewer places.
 FILLED_PLACES = 2  # at most, and from the first on
 NO_VOICE = 0  # This row of the bank stays zero.
 
 
 @dataclass(frozen=True)
-class Voices:
+class VoiceRows:
     """What all layers of one step share."""
 
     bank: Tensor  # [voices, 125, width]: embedding, a column of ones for the padding term, zeros
@@ -38,7 +38,7 @@ class Voices:
         return (self.rows != NO_VOICE)[:, None, :, None]
 
 
-def voice_term(products: Tensor, heads: int, voices: Voices) -> Tensor:
+def voice_term(products: Tensor, heads: int, voices: VoiceRows) -> Tensor:
     """products [B, H * entries]. A head's entries are its query as a voice frame sees it (`width`), its
     scores for the shared keys (POSITIONS), and padding.
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..voices.embedding import Embedding
-from ..voices.errors import SetupError
-from ..voices.formats import Prepared, Raw, VoiceFormat
-from .config import Config
-from .slots import (
+from ...common.errors import SetupError
+from ...voices.embedding import Embedding
+from ...voices.formats import NoVoices, Prepared, Raw
+from ..interface.config import Config
+from ..interface.family import ModelFamily
+from ..interface.slots import (
     FRAME_SAMPLES,
     FRAME_SECONDS,
     MAX_SLOTS,
@@ -24,8 +25,8 @@ from .slots import (
     Phase,
     Sampling,
     SlotModel,
+    SpeakerVoices,
     Tick,
-    Voices,
     WordTime,
 )
 
@@ -55,12 +56,23 @@ class _Slot:
     text_ended: bool = False
 
 
+class HumFamily(ModelFamily):
+    name = "hum"
+    is_built_in = cpu_only = True
+
+    def load(self, slots: int | None, config: Config) -> SlotModel:
+        return HumModel(slots, config)
+
+
+HUM = HumFamily()
+
+
 class HumModel(SlotModel):
     def __init__(self, slots: int | None, config: Config) -> None:
         if config.device != "cpu" or config.dtype is not None or config.n_q is not None:
             raise SetupError("hum computes nothing: leave out --device, --dtype and --n-q")
         self.slots = self.max_rows = slots or MAX_SLOTS
-        self.info = ModelInfo("cpu", VoiceFormat("none"), self.slots, frozenset({"seed"}))
+        self.info = ModelInfo("cpu", NoVoices(), self.slots, frozenset({"seed"}), path="NumPy")
         self._frames = _frames()
         self._open: dict[int, _Slot] = {}
         self._next_tick = 0.0
@@ -69,7 +81,7 @@ class HumModel(SlotModel):
         assert isinstance(voice, Embedding)
         return voice
 
-    def open(self, slot: int, voices: Voices, sampling: Sampling) -> object:
+    def open(self, slot: int, voices: SpeakerVoices, sampling: Sampling) -> object:
         self._open[slot] = _Slot()
 
     def push(self, slot: int, entry: Entry) -> None:

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import torch
 
-from ..voices.errors import SetupError, first_line
-from .config import Config
+from ...common.errors import SetupError, first_line
+from ..interface.config import Config
 from .placement import Placement
 
 
@@ -27,14 +27,29 @@ def choose_placement(config: Config) -> Placement:
         raise SetupError(
             f"torch cannot use {config.device!r} ({first_line(error)}): use another device"
         ) from None
-    if (int8 := config.dtype == "int8") and device.type != "cpu":
-        raise SetupError("int8 is for the CPU: on a GPU, use bfloat16")
-    default = "bfloat16" if device.type == "cuda" else "float32"
-    return Placement(device, torch.float32 if int8 else getattr(torch, config.dtype or default), int8)
+    if config.dtype not in ("int8", "int4"):
+        return Placement(device, getattr(torch, config.dtype or _default_type(device)))
+    if device.type != "cpu":
+        raise SetupError(f"{config.dtype} is for the CPU: on a GPU, use bfloat16")
+    return Placement(device, torch.float32, config.dtype)
+
+
+def _default_type(device: torch.device) -> str:
+    if device.type != "cuda":
+        return "float32"
+    # Before Ampere, as on a T4 or V100, bfloat16 is emulated.
+    return "bfloat16" if torch.cuda.get_device_capability(device) >= (8, 0) else "float16"
+
+
+def codec_type(config: Config, place: Placement) -> torch.dtype:
+    """The type of the Mimi in Kyutai's model. It is never bfloat16, whose rounding is audible."""
+    if config.codec_dtype:
+        return getattr(torch, config.codec_dtype)
+    return torch.float16 if place.device.type == "cuda" and place.dtype != torch.float32 else torch.float32
 
 
 @contextmanager
-def fitting(place: Placement, slots: int | None) -> Iterator[None]:
+def explain_out_of_memory(place: Placement, slots: int | None) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:

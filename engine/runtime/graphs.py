@@ -44,9 +44,13 @@ class Stage:
         self._rows = torch.full((rows,), self._scratch, device=device)
         self._graphs: dict[tuple[int, int], Replay] = {}
 
+    def drop_graphs(self) -> None:
+        self._graphs, self.replaying = {}, False
+
     def warm_up(self, sizes: list[int], capture: Capture | None) -> None:
         """Run on the scratch slot. With `capture`, record a graph for each width and size."""
-        self._graphs, self._sizes, self.replaying = {}, sizes, False
+        self.drop_graphs()
+        self._sizes = sizes
         self._rows.fill_(self._scratch)
         # On a GPU at full width, so that a lack of memory shows now and not under load.
         self._call(len(self._rows) if self._rows.is_cuda else 1, sizes[-1])
@@ -90,6 +94,13 @@ class CudaCapture:
         self._device = device
         self._pool = torch.cuda.graph_pool_handle()
         self._stream = torch.cuda.Stream(device)
+
+    def start_afresh(self) -> None:
+        """Call once all its graphs are dropped. They must go together: on newer torch, destroying one frees
+        the cuBLAS workspace that the others recorded on its stream still use (pytorch#193402)."""
+        gc.collect()
+        torch.cuda.empty_cache()
+        self._pool = torch.cuda.graph_pool_handle()
 
     def __call__(self, function: Callable[[], None]) -> Replay:
         graph = torch.cuda.CUDAGraph()

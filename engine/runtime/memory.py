@@ -8,17 +8,17 @@ from pathlib import Path
 import psutil
 import torch
 
-from ..voices.errors import SetupError
-from .config import Config
-from .slots import MAX_SLOTS
+from ...common.errors import SetupError
+from ..interface.config import Config
+from ..interface.slots import MAX_SLOTS
 
 DEFAULT_MAX_ROWS = 512  # Past this, a row costs a GPU hardly less, and a longer tick only delays starts.
 USABLE_SHARE = 0.9  # The rest is for graphs, saved prefixes and the voice encoder.
-RING_SHARE = 0.5  # of a full ring, that a stream is expected to claim
+RING_SHARE = 0.5  # A stream is expected to claim this share of a full ring.
 
 
 @dataclass(frozen=True)
-class Needs:
+class MemoryNeeds:
     """In bytes."""
 
     ring: int  # one stream's cache at full length
@@ -27,17 +27,17 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Plan:
+class MemoryPlan:
     slots: int
     rows: int
     cache_bytes: int
 
 
-def plan_memory(slots: int | None, config: Config, needs: Needs, free: int) -> Plan:
-    def plan(slots: int) -> Plan:
+def plan_memory(slots: int | None, config: Config, needs: MemoryNeeds, free: int) -> MemoryPlan:
+    def plan(slots: int) -> MemoryPlan:
         rows = min(slots, config.max_rows or DEFAULT_MAX_ROWS)
         left = int(free * USABLE_SHARE) - slots * needs.slot - rows * needs.row
-        return Plan(slots, rows, min(left, (config.cache_mb or left) * 2**20))
+        return MemoryPlan(slots, rows, min(left, (config.cache_mb or left) * 2**20))
 
     def is_too_many(slots: int) -> bool:
         return plan(slots).cache_bytes < slots * needs.ring * RING_SHARE
@@ -51,6 +51,8 @@ def plan_memory(slots: int | None, config: Config, needs: Needs, free: int) -> P
 
 
 def free_bytes(device: torch.device) -> int:
+    if device.type == "meta":  # Its tensors have shapes and no values.
+        return 2**50
     if device.type == "cuda":
         torch.cuda.empty_cache()
         return torch.cuda.mem_get_info(device)[0]
@@ -61,6 +63,6 @@ def free_bytes(device: torch.device) -> int:
 
 
 def _own_bytes() -> int:
-    """Without mapped files, which the system can drop."""
+    """This process's memory, less its mapped files, since the system can drop those."""
     usage = psutil.Process().memory_info()
     return usage.rss - getattr(usage, "shared", 0)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .kernels.ring_attention import PAGE_STEPS, Window, rotations
+from ..kernels.ring_attention import PAGE_STEPS, Window, rotations
 from .placement import Placement
 from .transfer import upload
 
@@ -44,8 +44,8 @@ class AttentionShape:
 class PagedCache:
     """Each slot has `lanes` rings of `shape.context` steps.
 
-    With `max_bytes` the pool may be too small for all of them at full length. Slots then `claim` the most
-    that they may come to need before they start, so that one that has started never lacks a page.
+    With `max_bytes` the pool may be too small for all of them at full length. `Claims` then sees to it
+    that no slot reserves a page that is not there.
     """
 
     def __init__(
@@ -68,8 +68,7 @@ class PagedCache:
         self._table[slots] = SCRATCH_PAGE
         self._free = list(range(usable + 1, SCRATCH_PAGE, -1))
         self._owned: list[list[int]] = [[] for _ in range(slots)]
-        self._claims = [0] * slots
-        self._unclaimed = usable
+        self.pages_per_lane = usable // lanes
         self.holds_every_ring = usable == slots * lanes * ring_pages
         # The page counts for which a graph of the PyTorch kernels is recorded.
         self.buckets = [4 << n for n in range(ring_pages.bit_length()) if 4 << n < ring_pages] + [ring_pages]
@@ -77,19 +76,6 @@ class PagedCache:
     @property
     def pages_in_use(self) -> int:
         return sum(map(len, self._owned))
-
-    @property
-    def unclaimed_rings(self) -> int:
-        return self._unclaimed // (self._lanes * self.shape.pages_for(self.shape.context))
-
-    def claim(self, slot: int, steps: int) -> bool:
-        """Set room for `steps` steps aside, in place of the slot's earlier claim, if there is room."""
-        more = self.shape.pages_for(steps) * self._lanes - self._claims[slot]
-        if more > self._unclaimed:
-            return False
-        self._claims[slot] += more
-        self._unclaimed -= more
-        return True
 
     def reserve(self, steps_of_slot: Mapping[int, int]) -> int:
         """Give each slot pages for its steps in all, and return the most pages in one of their rings."""
@@ -107,7 +93,6 @@ class PagedCache:
         return self.shape.pages_for(max(steps_of_slot.values()))
 
     def release(self, slot: int) -> None:
-        self.claim(slot, 0)
         self._free += reversed(self._owned[slot])
         self._owned[slot] = []
         self._table[slot].fill_(ZERO_PAGE)
@@ -116,15 +101,25 @@ class PagedCache:
         return self.pool.index_select(1, upload(self._owned[slot], self.pool.device))
 
     def restore(self, slot: int, pages: Tensor) -> None:
-        """Into a slot that has none."""
+        """Puts saved pages into a slot, which must have none of its own."""
         self.reserve({slot: pages.shape[1] // self._lanes * PAGE_STEPS})
         self.pool.index_copy_(1, upload(self._owned[slot], self.pool.device), pages)
 
     def window(
-        self, rows: Tensor, positions: Tensor, pages: int, turns_of: Callable[[Tensor], Tensor] | None = None
+        self,
+        rows: Tensor,
+        positions: Tensor,
+        pages: int,
+        turns_of: Callable[[Tensor], Tensor] | None = None,
+        earlier: Tensor | None = None,
     ) -> Window:
-        """For the steps at `positions` [B, T]. `turns_of` is for a model with rotations of its own."""
+        """For the steps at `positions` [B, T]. `turns_of` is for a model with rotations of its own, and
+        `earlier` [B] for rows that come in runs."""
+        if earlier is not None:
+            earlier = earlier[:, None].expand(-1, self._lanes).flatten().contiguous()
         positions = positions[:, None].expand(-1, self._lanes, -1).flatten(0, 1).contiguous()
         shape = self.shape
         turns = turns_of(positions) if turns_of else rotations(positions, shape.head_dim, shape.max_period)
-        return Window(self._table[rows].flatten(0, 1), positions, turns, shape.context, pages)
+        return Window(
+            self._table[rows].flatten(0, 1), positions, turns, shape.context, pages, earlier, self._lanes
+        )

@@ -7,9 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .kernels.cpu.linear import PackedLinear
-from .kernels.linear import Linear, Norm, TorchLinear, Weights
-from .kernels.suite import PLAIN, Kernels
+from ..kernels.cpu.arena import Arena
+from ..kernels.cpu.linear import PackedLinear
+from ..kernels.linear import Linear, Norm, TorchLinear, Weights
+from ..kernels.quantization import Storage
+from ..kernels.suite import PLAIN, Kernels
 
 
 @dataclass
@@ -17,14 +19,17 @@ class Tuning:
     """Shared by all parts of a model, so that they change kernels together."""
 
     kernels: Kernels = PLAIN
-    library: ctypes.CDLL | None = None  # With it, linear layers are packed for C++, and stay so.
+    # With it, linear layers are packed for the C++ kernels, which cannot be undone.
+    library: ctypes.CDLL | None = None
+    degraded: str | None = None  # why the tuned path is not in use
+    arena: Arena = field(default_factory=Arena)  # for the packed layers
 
 
 @dataclass(frozen=True)
 class Placement:
     device: torch.device
     dtype: torch.dtype
-    int8: bool = False  # for the linear layers' weights
+    storage: Storage | None = None  # for the linear layers' weights, if not `dtype`
     tuning: Tuning = field(default_factory=Tuning)
 
     @property
@@ -33,7 +38,22 @@ class Placement:
 
     @property
     def type_name(self) -> str:
-        return "int8" if self.int8 else str(self.dtype).removeprefix("torch.")
+        return self.storage or str(self.dtype).removeprefix("torch.")
+
+    @property
+    def table_dtype(self) -> torch.dtype:
+        """For embeddings. Beside rounded linear layers, their own rounding is too small to matter."""
+        return torch.bfloat16 if self.storage else self.dtype
+
+    @property
+    def rounds_like(self) -> torch.dtype:
+        """The type whose precision the activations have. Inputs to int4 keep 8 bits, as bfloat16 does."""
+        return torch.bfloat16 if self.storage == "int4" else self.dtype
+
+    def unquantized(self, dtype: torch.dtype) -> "Placement":
+        """For a part of the model that keeps its weights in `dtype`, whatever the rest does."""
+        has_kernels = self.tuning.library is None or dtype == torch.float32  # The C++ ones take no other.
+        return Placement(self.device, dtype, tuning=self.tuning if has_kernels else Tuning())
 
     def __call__(self, tensor: Tensor) -> Tensor:
         # A copy, so that nothing keeps the checkpoint file mapped.
@@ -58,7 +78,6 @@ class Placement:
         bias, norm = None if bias is None else self(bias), None if norm is None else self.norm(norm)
         if self.tuning.library:
             matrix = matrix.float() if matrix.dtype == torch.float64 else matrix
-            return PackedLinear(self.tuning.library, Weights(matrix, bias, norm, gated), self.int8)
-        return TorchLinear(
-            Weights(self(matrix), bias, norm, gated), self.int8, lambda x: self.kernels.gate(x)
-        )
+            weights = Weights(matrix, bias, norm, gated)
+            return PackedLinear(self.tuning.library, weights, self.storage, self.tuning.arena)
+        return TorchLinear(Weights(self(matrix), bias, norm, gated), self.storage, lambda: self.kernels)

@@ -45,5 +45,5 @@ def download(source: Tensor) -> Callable[[], np.ndarray]:
 
 @cache
 def _copy_stream(device: torch.device) -> torch.cuda.Stream:
-    """Its own, so that the next tick runs beside the copy."""
+    """Copies get a stream of their own, so that the next tick can run beside them."""
     return torch.cuda.Stream(device)

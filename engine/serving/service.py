@@ -3,6 +3,7 @@
 import logging
 import operator
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -12,21 +13,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import ValidationError
 
-from ..voices.errors import RequestError, first_line
-from ..voices.formats import Prepared
-from ..voices.library import work_for
-from .config import explain
-from .dsm.script import PAD
+from ...common.errors import RequestError, first_line
+from ...voices.formats import Prepared
+from ...voices.library import work_for
+from ..interface.config import explain
+from ..interface.slots import Flag, Pause, Phase, Sampling, Tick, Word, by_speaker
+from ..interface.text_tokens import PAD
+from ..interface.voices import open_library
+from ..models.kyutai.family import KYUTAI
 from .scheduler import Scheduler
-from .slots import Flag, Pause, Sampling, Word, cast
-from .voice_setup import open_library
 
 if TYPE_CHECKING:
-    from .dsm.model import DsmModel
+    from ..models.kyutai.model import KyutaiModel
 
 logger = logging.getLogger(__name__)
 
-VOICE_WAIT_SECONDS = 0.005
+# moshi-server calls `step` in a loop. Spinning would burn a core, and keep the GIL from a voice's thread.
+IDLE_SECONDS = 0.002
+ABANDONED_SECONDS = 2.0  # without words, after which a slot gives up its pages if others need them
 RESET, END_OF_TEXT, FREE = -1, -2, -3
 
 Voice = str | list[str] | np.ndarray | None  # a name, two for a dialogue, an embedding, or the default
@@ -43,13 +47,17 @@ class _Opening:
 
 
 class Service:
-    def __init__(self, model: "DsmModel") -> None:
+    def __init__(self, model: "KyutaiModel") -> None:
         self.batch_size = model.slots
         self.errors: dict[int, str] = {}  # Why slots were ended in the last step.
-        self._scheduler = Scheduler(model)
+        self._model, self._scheduler = model, Scheduler(model)
         self._debug = model.config.debug
-        self._library = open_library(model.config, model.info.voices, model.encode, may_be_empty=False)
+        self._library = open_library(
+            KYUTAI, model.config, model.info.voices, model.encode, may_be_empty=False
+        )
         self._opening: dict[int, _Opening] = {}
+        self._untold: dict[int, deque[Flag]] = {}  # of steps that were taken in one pass
+        self._hungry_since: dict[int, float] = {}
 
     def step(
         self, updates: Iterable[Update], pcm_out: np.ndarray, flags_out: np.ndarray, code_out: np.ndarray
@@ -58,15 +66,16 @@ class Service:
 
         pcm_out [slots, 1920] and code_out [slots, 33] are written where flags_out [slots] has HAS_PCM.
         """
-        self.errors = {}
+        self.errors, updates = {}, list(updates)
         for update in updates:
             self._update(update)
         for slot in list(self._opening):
             with self._guarding(slot):
                 self._open_if_ready(slot)
-        tick = self._scheduler.tick()
-        if self._opening and tick.seconds is None:
-            time.sleep(VOICE_WAIT_SECONDS)  # A caller that spins would keep the GIL from the voice's thread.
+        if self._untold:
+            tick = self._tell()
+        elif (tick := self._tick()).seconds is None and not updates:
+            time.sleep(IDLE_SECONDS)
         self.errors |= {slot: str(error) for slot, error in tick.failures.items()}
         flags_out[:] = 0
         flags_out[list(tick.flags)] = list(tick.flags.values())
@@ -77,6 +86,32 @@ class Service:
             code_out[tick.voiced, : tick.codes.shape[1]] = tick.codes
         if self._debug:
             logger.warning("step: %s", {slot: flags.name for slot, flags in tick.flags.items()})
+
+    def _tick(self) -> Tick:
+        now = time.monotonic()
+        # moshi-server does not say when a client has left, so such a slot must be able to go on.
+        if self._hungry_since and self._model.lacks_pages:
+            for slot, since in self._hungry_since.items():
+                if now - since >= ABANDONED_SECONDS and self._is_hungry(slot) and self._model.park(slot):
+                    break  # The copy holds up the tick, so it is one at a time.
+        tick = self._scheduler.tick()
+        hungry = [slot for slot, flags in tick.flags.items() if flags is Flag.MISSING_WORDS]
+        self._hungry_since = {slot: self._hungry_since.get(slot, now) for slot in hungry}
+        for slot, earlier in tick.earlier_flags.items():
+            if earlier:
+                self._untold[slot] = deque([*earlier[1:], tick.flags[slot]])
+                tick.flags[slot] = earlier[0]
+        return tick
+
+    def _tell(self) -> Tick:
+        """The host counts steps by their flags, so it gets one in each call. That takes no tick."""
+        flags = {slot: Flag.MISSING_WORDS for slot in self._hungry_since if self._is_hungry(slot)}
+        flags |= {slot: untold.popleft() for slot, untold in self._untold.items()}
+        self._untold = {slot: untold for slot, untold in self._untold.items() if untold}
+        return Tick(flags)
+
+    def _is_hungry(self, slot: int) -> bool:
+        return self._model.phase(slot) is Phase.NEEDS_WORDS
 
     def _update(self, update: Update) -> None:
         slot = update[0] if isinstance(update, Sequence) and update else None
@@ -130,7 +165,7 @@ class Service:
             voices = [voice.result() for voice in opening.voices]
         except RuntimeError as error:  # torch's, such as a lack of memory
             raise RequestError(f"cannot prepare the voice: {first_line(error)}") from error
-        self._scheduler.open(slot, cast(voices), opening.sampling)
+        self._scheduler.open(slot, by_speaker(voices), opening.sampling)
         for tokens in opening.words:
             self._push(slot, tokens)
 
@@ -143,7 +178,8 @@ class Service:
             self._scheduler.push(slot, Word(tokens=tokens, speaker=None))
 
     def _free(self, slot: int) -> None:
-        self._opening.pop(slot, None)
+        for of_slot in (self._opening, self._untold, self._hungry_since):
+            of_slot.pop(slot, None)
         self._scheduler.free(slot)
 
 

@@ -1,9 +1,8 @@
-"""The worker process: `python -m voxtick.engine.worker SOCKET_FD PCM_FD`."""
+"""The worker process: `python -m voxtick.engine.serving.worker SOCKET_FD PCM_FD`."""
 
 import logging
 import math
 import os
-import pickle
 import queue
 import socket
 import sys
@@ -12,52 +11,41 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from ..voices.errors import RequestError, SetupError, VoxtickError, first_line
-from . import logs
-from .child import become_child
-from .codecs.files import is_codec
-from .config import HUM_MODEL, PIPER_MODEL
-from .garbage import settle
-from .messages import (
-    HEADER,
+from ...common import logs
+from ...common.errors import RequestError, SetupError, VoxtickError, first_line
+from ...common.garbage import freeze_startup_objects
+from ...common.ipc import READ_BYTES, MessageReader, pack
+from ...common.process import become_child
+from ..interface.messages import (
     LOADING_STALL_SECONDS,
     Acknowledge,
     Alive,
-    Close,
     Command,
     Encode,
     Encoded,
-    End,
+    EndInput,
     Forget,
+    FreeSlot,
     Hold,
     Load,
-    Open,
+    OpenSlot,
     Push,
     Report,
     map_pcm,
-    pack,
 )
+from ..interface.slots import IS_EOS, MISSING_WORDS, SlotModel
+from .running_stream import RunningStream
 from .scheduler import Scheduler
-from .slots import Flag, SlotModel
 
 logger = logging.getLogger(__spec__.name)
 
 POLL_SECONDS = 0.004  # while a model computes outside the tick
 ALIVE_SECONDS = 0.25
 SLOWEST_TICK_FACTOR = 10  # over the widest tick's usual time
-
-
-@dataclass
-class _Stream:
-    id: int
-    slot: int
-    entries: int = 0
-    starved_at: int | None = None  # `entries` at the last report of hunger
 
 
 class Worker:
@@ -68,18 +56,18 @@ class Worker:
         send: Callable[[Report | Encoded | Alive], None],
         overlap: bool,
     ) -> None:
-        self._scheduler = Scheduler(model, overlap)
+        self._scheduler = Scheduler(model, overlap, retime=True)
         self._model = model
         self._encoder = ThreadPoolExecutor(1, "encoder")
         self._pcm = pcm
         self._send = send
         self._free_slots = list(reversed(range(model.slots)))
-        self._by_id: dict[int, _Stream] = {}
-        self._by_slot: dict[int, _Stream] = {}
-        self._kept: dict[int, object] = {}  # for each stream, between its segments
+        self._by_id: dict[int, RunningStream] = {}  # also between its segments
+        self._by_slot: dict[int, RunningStream] = {}
         self._report = Report(bank=0)
         self._unacknowledged = 0
-        self._capacity = model.slots
+        self._capacity = self._scheduler.estimate()  # as the gateway last heard it
+        self._report.capacity = self._capacity
 
     def run(self, inbox: "queue.SimpleQueue[list[Command]]") -> None:
         wait = 0.0  # The first report has the capacity.
@@ -87,7 +75,8 @@ class Worker:
         while True:
             if (now := time.monotonic()) - alive_at >= ALIVE_SECONDS:
                 alive_at = now
-                self._send(Alive(SLOWEST_TICK_FACTOR * self._scheduler.pace.tick(self._model.max_rows)))
+                widest = self._scheduler.pace.tick(self._model.max_rows, fill=1)
+                self._send(Alive(SLOWEST_TICK_FACTOR * widest))
             try:
                 commands = inbox.get(timeout=wait)
             except queue.Empty:
@@ -104,33 +93,46 @@ class Worker:
                 wait = POLL_SECONDS if self._scheduler.computing else ALIVE_SECONDS
 
     def _obey(self, command: Command) -> None:
-        if isinstance(command, Acknowledge):
-            self._unacknowledged -= 1
-            return
-        if isinstance(command, Encode):
-            self._encoder.submit(self._encode, command)
-            return
-        if isinstance(command, Forget):
-            self._kept.pop(command.stream, None)
-            return
-        if isinstance(command, Open):
-            stream = _Stream(command.stream, self._free_slots.pop())
-            self._by_id[stream.id] = self._by_slot[stream.slot] = stream
-        elif (stream := self._by_id.get(command.stream)) is None:
-            return  # It has ended, and the gateway does not know yet.
+        match command:
+            case Push() | EndInput() | Hold() | FreeSlot():
+                stream = self._by_id.get(command.stream)
+                # Its segment may have ended, which the gateway does not know yet.
+                if stream and self._by_slot.get(stream.slot) is stream:
+                    self._steer(stream, command)
+            case Acknowledge():
+                self._unacknowledged -= 1
+            case OpenSlot():
+                self._open(command)
+            case Forget():
+                self._by_id.pop(command.stream, None)
+            case Encode():
+                self._encoder.submit(self._encode, command)
+
+    def _open(self, command: OpenSlot) -> None:
+        slot = self._free_slots.pop()
+        try:
+            stream = self._scheduler.open(
+                slot, command.voices, command.sampling, command.background, command.speed
+            )
+        except RequestError as error:
+            self._report.failed[command.stream] = error
+            self._free_slots.append(slot)
+        else:
+            stream.id = command.stream
+            self._by_id[stream.id] = self._by_slot[slot] = stream
+
+    def _steer(self, stream: RunningStream, command: Push | EndInput | Hold | FreeSlot) -> None:
         try:
             match command:
-                case Open(_, voices, sampling, background):
-                    self._kept[stream.id] = self._scheduler.open(stream.slot, voices, sampling, background)
-                case Push(_, entries):
-                    stream.entries += len(entries)
-                    for entry in entries:
+                case Push():
+                    stream.entries += len(command.entries)
+                    for entry in command.entries:
                         self._scheduler.push(stream.slot, entry)
-                case End():
+                case EndInput():
                     self._scheduler.end(stream.slot)
-                case Hold(_, held):
-                    self._scheduler.hold(stream.slot, held)
-                case Close():
+                case Hold():
+                    self._scheduler.hold(stream.slot, command.held)
+                case FreeSlot():
                     self._remove(stream)
         except RequestError as error:
             self._report.failed[stream.id] = error
@@ -146,9 +148,9 @@ class Worker:
             result = RequestError(f"cannot {task}: {first_line(error)}", "engine_failed")
         self._send(Encoded(command.job, result))
 
-    def _remove(self, stream: _Stream) -> None:
+    def _remove(self, stream: RunningStream) -> None:
         self._scheduler.free(stream.slot)
-        del self._by_id[stream.id], self._by_slot[stream.slot]
+        del self._by_slot[stream.slot]
         self._free_slots.append(stream.slot)
 
     def _tick(self) -> bool:
@@ -161,16 +163,18 @@ class Worker:
         report.flags = [int(tick.flags[slot]) for slot in tick.voiced]
         report.words = [(self._by_slot[slot].id, word) for slot, word in tick.words]
         for slot, flags in tick.flags.items():
+            if not (flags := int(flags)) & (IS_EOS | MISSING_WORDS):
+                continue
             stream = self._by_slot[slot]
             if slot in tick.failures:
                 report.failed[stream.id] = tick.failures[slot]
                 self._remove(stream)
-            elif Flag.IS_EOS in flags:
+            elif flags & IS_EOS:
                 report.finished.append(stream.id)
                 self._remove(stream)
-            elif Flag.MISSING_WORDS in flags and stream.starved_at != stream.entries:
+            elif stream.starved_at != stream.entries:
                 report.starved[stream.id] = stream.starved_at = stream.entries
-        if (capacity := self._scheduler.capacity) != self._capacity:
+        if (capacity := self._scheduler.estimate()) != self._capacity:
             report.capacity = self._capacity = capacity
         if report != Report(report.bank):
             self._send(report)
@@ -179,33 +183,13 @@ class Worker:
         return self._scheduler.busy
 
 
-def load_model(request: Load) -> SlotModel:
-    if request.config.hf_repo == HUM_MODEL:
-        from .hum import HumModel
-
-        return HumModel(request.slots, request.config)
-    if is_codec(request.config):
-        from .codecs.model import CodecModel
-
-        return CodecModel(request.slots, request.config)
-    if request.config.hf_repo != PIPER_MODEL:
-        from .dsm.model import DsmModel
-
-        return DsmModel(request.slots, request.config)
-    try:
-        from .piper.model import PiperModel
-    except ImportError as error:
-        raise SetupError(
-            f"the extra 'piper' is missing (cannot import {error.name}): pip install 'piper-tts[alignment]'"
-        ) from error
-    return PiperModel(request.slots, request.config)
-
-
-def _read(source: BinaryIO, inbox: "queue.SimpleQueue[Any]") -> None:
+def _read(gateway: socket.socket, inbox: "queue.SimpleQueue[Any]") -> None:
     """The worker lives as long as the gateway's end of the socket, even in the middle of a download."""
+    reader = MessageReader()
     try:
-        while header := source.read(HEADER.size):
-            inbox.put(pickle.loads(source.read(*HEADER.unpack(header))))
+        while data := gateway.recv(READ_BYTES):
+            for message in reader.feed(data):
+                inbox.put(message)
     finally:
         os._exit(0)
 
@@ -214,7 +198,7 @@ def main(socket_descriptor: int, pcm_descriptor: int) -> None:
     become_child()
     gateway = socket.socket(fileno=socket_descriptor)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_read, args=(gateway.makefile("rb"), inbox), daemon=True).start()
+    threading.Thread(target=_read, args=(gateway, inbox), daemon=True).start()
     sending = threading.Lock()
 
     def send(message: object) -> None:
@@ -232,7 +216,7 @@ def main(socket_descriptor: int, pcm_descriptor: int) -> None:
     loaded = threading.Event()
     (showing := threading.Thread(target=show_life, daemon=True)).start()
     try:
-        model = load_model(request)
+        model = request.family.load(request.slots, request.config)
     except VoxtickError as error:
         send(SetupError(str(error)))
         return
@@ -241,7 +225,7 @@ def main(socket_descriptor: int, pcm_descriptor: int) -> None:
             model.encode(request.warm_voice)
     # On a CPU a tick is over once it is launched, so overlapping would only delay its frames.
     worker = Worker(model, map_pcm(pcm_descriptor, model.info), send, overlap=model.info.device != "cpu")
-    settle()
+    freeze_startup_objects()
     loaded.set()
     showing.join()
     send(model.info)

@@ -8,16 +8,19 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 from starlette.requests import ClientDisconnect
 
-from ..voices.audio_file import read_audio
-from ..voices.errors import RequestError
-from ..voices.recording import Prefix, Recording
-from .access import KEY
-from .code_stream import CodeOptions
-from .native_wire import IdOffset, SampleRate
-from .routing import FILE, disconnected, errors, gateway_of, read_json, takes, until_first, uploaded_file
-from .speech_response import MEDIA_TYPES, Format, Speech, SpeechResponse, gives
+from ...common.errors import RequestError
+from ...common.event_loop import until_first
+from ...voices.audio_file import read_audio
+from ...voices.recording import Prefix, Recording
+from ..streams.code_input import CodeOptions
+from ..web.access import KEY
+from ..web.bodies import disconnected, read_json, uploaded_file
+from ..web.dialect import gateway_of
+from ..web.openapi import FILE_BODY, audio_responses, error_responses, json_body
+from ..web.speech_response import MEDIA_TYPES, AudioBody, FileType, SpeechResponse
+from .native.wire import IdOffset, SampleRate
 
-router = APIRouter(prefix="/v1/models/{name}", tags=["codecs"], dependencies=KEY, responses=errors())
+router = APIRouter(prefix="/v1/models/{name}", tags=["codecs"], dependencies=KEY, responses=error_responses())
 
 
 class Encoded(BaseModel):
@@ -34,11 +37,11 @@ class DecodeRequest(BaseModel):
         description="For each codebook, its frames. Or flat ids."
     )
     id_offset: IdOffset | None = None
-    response_format: Format | None = Field(default=None, description="Default: `wav`.")
+    response_format: FileType | None = Field(default=None, description="Default: `wav`.")
     sample_rate: SampleRate | None = Field(default=None, description="Default: the codec's.")
 
 
-@router.post("/encode", response_model=Encoded, openapi_extra={"requestBody": FILE})
+@router.post("/encode", response_model=Encoded, openapi_extra=FILE_BODY)
 async def encode(request: Request, name: str) -> Response:
     """The body is an audio file. The answer is a body for `/decode`."""
     gateway = gateway_of(request)
@@ -48,9 +51,9 @@ async def encode(request: Request, name: str) -> Response:
     async def work(body: BinaryIO) -> None:
         model = gateway.models.find(name)  # It may have been replaced meanwhile.
         read = partial(_read, body, model.code_format().sample_rate, gateway.settings.max_encode)
-        results.append(await model.encode(read))
+        results.append(await model.clips.encode(read))
 
-    with gateway.connection():
+    with gateway.counting_socket():
         async with uploaded_file(request) as body:
             await until_first(work(body), disconnected(request.receive), gateway.drain.fail_when_over())
     if not results:
@@ -61,8 +64,8 @@ async def encode(request: Request, name: str) -> Response:
 @router.post(
     "/decode",
     response_class=Response,
-    responses=gives(*MEDIA_TYPES.values()),
-    openapi_extra=takes(DecodeRequest),
+    responses=audio_responses(*MEDIA_TYPES.values()),
+    openapi_extra=json_body(DecodeRequest),
 )
 async def decode(request: Request, name: str) -> Response:
     """Streams the audio. It shares the batch with other streams."""
@@ -73,15 +76,8 @@ async def decode(request: Request, name: str) -> Response:
     frames = format.clip(body.codes, body.id_offset)
     if not len(frames):
         raise RequestError("bad body: it has no codes")
-    speech = Speech(
-        model,
-        frames,
-        CodeOptions(),
-        [None],
-        format=body.response_format or "wav",
-        sample_rate=body.sample_rate or format.sample_rate,
-    )
-    return SpeechResponse(request, speech)
+    audio = AudioBody(body.response_format or "wav", body.sample_rate or format.sample_rate)
+    return SpeechResponse(request, model, frames, CodeOptions(format), audio)
 
 
 def _read(body: BinaryIO, rate: int, limit: float) -> Recording:

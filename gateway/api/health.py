@@ -4,11 +4,13 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
-from . import metrics
-from .dispatcher import Dispatcher
-from .routing import errors, gateway_of, probe_readiness
+from ..models.loaded import LoadedModel
+from ..web.dialect import gateway_of
+from ..web.errors import probe_readiness
+from ..web.openapi import error_responses
+from .gauges import render_metrics
 
-router = APIRouter(tags=["health"], responses=errors())
+router = APIRouter(tags=["health"], responses=error_responses())
 
 
 class Slots(BaseModel):
@@ -23,6 +25,8 @@ class Worker(BaseModel):
     state: str = Field(description="`loading`, `serving`, `retiring` or `restarting`.")
     slots: Slots
     restarts: int
+    path: str | None = Field(description="How the model runs. `null` until the worker has loaded it.")
+    degraded: str | None = Field(description="Why the tuned path is not in use, or else `null`.")
 
 
 class Status(BaseModel):
@@ -51,7 +55,7 @@ async def readyz(request: Request) -> dict[str, bool]:
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def prometheus(request: Request) -> Response:
-    return Response(metrics.render(gateway_of(request)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(render_metrics(gateway_of(request)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @router.get("/v1/status")
@@ -60,7 +64,7 @@ async def status(request: Request) -> Status:
     models, running = gateway.models, gateway.models.running
     current = models.current.values()
 
-    def workers(model: Dispatcher) -> list[Worker]:
+    def workers(model: LoadedModel) -> list[Worker]:
         state = "serving" if model in current else "retiring"
         return [
             Worker(
@@ -70,14 +74,19 @@ async def status(request: Request) -> Status:
                 state="loading" if model not in running else state if worker.engine else "restarting",
                 slots=Slots(total=worker.slots, used=len(worker.running)),
                 restarts=worker.restarts,
+                path=worker.info.path if worker.info else None,
+                degraded=worker.info.degraded if worker.info else None,
             )
             for worker in model.workers
         ]
 
     return Status(
-        slots=Slots(total=sum(model.slots for model in running), used=sum(model.used for model in running)),
+        slots=Slots(
+            total=sum(model.allocator.slots for model in running),
+            used=sum(model.allocator.used for model in running),
+        ),
         capacity=sum(model.capacity for model in current),
-        queued=sum(model.queued for model in running),
+        queued=sum(len(model.allocator.queue) for model in running),
         sockets=gateway.sockets,
         draining=gateway.drain.started.is_set(),
         workers=[worker for model in (*running, *models.loading) for worker in workers(model)],

@@ -5,13 +5,15 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 from pydantic import ConfigDict, Field, StrictInt, model_validator
 
-from ..engine.slots import Sampling
-from ..voices.errors import RequestError
-from ..voices.formats import Prepared
-from .access import KEY
-from .dispatcher import Dispatcher
-from .routing import errors, gateway_of, read_json, takes
-from .speech_response import Speech, SpeechResponse, gives
+from ...common.errors import RequestError
+from ...engine.interface.slots import Sampling
+from ...voices.formats import Prepared
+from ..models.loaded import LoadedModel
+from ..web.access import KEY
+from ..web.bodies import read_json
+from ..web.dialect import gateway_of
+from ..web.openapi import audio_responses, error_responses, json_body
+from ..web.speech_response import AudioBody, SpeechResponse
 
 router = APIRouter(tags=["speech"], dependencies=KEY)
 
@@ -48,34 +50,35 @@ class InvokeRequest(Sampling):
 @router.post(
     "/v1/models/{name}/invoke",
     response_class=Response,
-    responses=errors() | gives("audio/wav"),
-    openapi_extra=takes(InvokeRequest),
+    responses=error_responses() | audio_responses("audio/wav"),
+    openapi_extra=json_body(InvokeRequest),
 )
 async def invoke(request: Request, name: str) -> Response:
-    """Streams a WAV file. Invocations share the batch, and the same seed gives the same speech."""
+    """Streams a WAV file. Invocations share the batch. On a CPU, the same seed gives the same speech."""
     body, gateway = await read_json(request, InvokeRequest), gateway_of(request)
     model = gateway.models.find(name)
     model.check_speaks()
     settings = body.model_dump(include=set(Sampling.model_fields), exclude_unset=True)
     refused = sorted(settings.keys() - model.info.settings)
-    refused += ["prompt_tokens"] * (body.prompt_tokens is not None and model.info.voices.kind != "prefix")
+    refused += ["prompt_tokens"] * (body.prompt_tokens is not None and not model.info.takes_prompt_tokens)
     refused += ["prompt_text"] * bool(body.prompt_text)
     refused += ["use_g2p"] * (body.use_g2p not in (None, model.info.reads_phonemes))
     if refused:
         raise RequestError(f"the model {model.name!r} cannot honour {', '.join(refused)}: leave that out")
-    speech = Speech(
+    return SpeechResponse(
+        request,
         model,
         body.text,
         gateway.settings.text_options(body.language),
-        _voices(model, body),
-        Sampling(**settings),
+        AudioBody(),
+        HEADERS,
+        voices=_voices(model, body),
+        sampling=Sampling(**settings),
         max_frames=body.max_new_tokens or None,
-        headers=HEADERS,
     )
-    return SpeechResponse(request, speech)
 
 
-def _voices(model: Dispatcher, body: InvokeRequest) -> list[str | None] | Prepared:
+def _voices(model: LoadedModel, body: InvokeRequest) -> list[str | None] | Prepared:
     if body.prompt_tokens is None:
         return [body.speaker]
     if body.speaker:

@@ -1,23 +1,27 @@
 """`/v1/models`: list, load and unload."""
 
+import asyncio
 import re
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..engine.config import BUILT_IN_MODELS, DEVICES_PATTERN, Dtype, parse_config
-from ..engine.messages import Load, loads_for
-from ..engine.slots import MAX_SLOTS
-from ..voices.errors import RequestError, SetupError
-from .access import ADMIN_KEY, KEY
-from .dispatcher import Dispatcher
-from .model_sources import is_same_source
-from .models import NAME_PATTERN
-from .routing import errors, gateway_of, read_json, takes, until_first
-from .state import Gateway
+from ...common.errors import RequestError, SetupError
+from ...common.event_loop import until_first
+from ...engine.interface.config import DEVICES_PATTERN, Dtype, parse_config
+from ...engine.interface.messages import Load, loads_for
+from ...engine.interface.slots import MAX_SLOTS
+from ..models.loaded import LoadedModel
+from ..models.sources import is_same_source
+from ..models.table import NAME_PATTERN
+from ..session.gateway import Gateway
+from ..web.access import ADMIN_KEY, KEY
+from ..web.bodies import read_json
+from ..web.dialect import gateway_of
+from ..web.openapi import error_responses, json_body
 
-router = APIRouter(prefix="/v1/models", tags=["models"], responses=errors())
+router = APIRouter(prefix="/v1/models", tags=["models"], responses=error_responses())
 
 INHERITED = {"temp", "cfg_coef", "padding_bonus"}  # from the model that the server started with
 Address = Annotated[str, Field(min_length=1, max_length=4096)]
@@ -84,7 +88,7 @@ async def get_model(request: Request, name: str) -> Model:
     return _describe(gateway := gateway_of(request), gateway.models.find(name))
 
 
-@router.put("/{name}", dependencies=ADMIN_KEY, openapi_extra=takes(LoadRequest))
+@router.put("/{name}", dependencies=ADMIN_KEY, openapi_extra=json_body(LoadRequest))
 async def load_model(request: Request, name: str) -> Model:
     """Answers once the model is warm and has taken over the name. Streams on the old one finish there."""
     body, gateway = await read_json(request, LoadRequest), gateway_of(request)
@@ -94,12 +98,15 @@ async def load_model(request: Request, name: str) -> Model:
     if gateway.models.is_starting:
         raise RequestError("the server is still starting", "overloaded")
 
+    async def load() -> None:
+        await gateway.models.load(name, await _requests(gateway, name, body))
+
     async def unless_draining() -> None:
         await gateway.drain.started.wait()
         gateway.drain.check_not_started()
 
     try:
-        await until_first(gateway.models.load(name, _requests(gateway, name, body)), unless_draining())
+        await until_first(load(), unless_draining())
     except SetupError as error:
         raise RequestError(str(error), "load_failed") from None
     return _describe(gateway, gateway.models.find(name))
@@ -110,7 +117,7 @@ async def unload_model(request: Request, name: str) -> Unloaded:
     return Unloaded(finishing=await gateway_of(request).models.unload(name))
 
 
-def _requests(gateway: Gateway, name: str, body: LoadRequest) -> list[Load]:
+async def _requests(gateway: Gateway, name: str, body: LoadRequest) -> list[Load]:
     source = gateway.sources.model(body.source)
     old = gateway.models.current.get(name)
     if old and is_same_source(source, old.config):  # A reload changes only what it names.
@@ -119,8 +126,7 @@ def _requests(gateway: Gateway, name: str, body: LoadRequest) -> list[Load]:
     else:
         usual, slots = next(iter(gateway.first_models.values())), gateway.settings.slots
         settings = usual[0].config.model_dump(include=INHERITED) | {"hf_repo": source}
-    devices = ",".join(each.config.device for each in usual)
-    settings["device"] = "cpu" if source in BUILT_IN_MODELS and "cuda" in devices else devices
+    settings["device"] = ",".join(each.config.device for each in usual)
     if body.voices is not None:
         voices = [body.voices] if isinstance(body.voices, str) else body.voices
         settings |= {"voice_folder": list(map(gateway.sources.voices, voices)), "default_voice": None}
@@ -129,10 +135,14 @@ def _requests(gateway: Gateway, name: str, body: LoadRequest) -> list[Load]:
     settings |= body.model_dump(
         include={"device", "dtype", "default_voice", "n_q", "cache_mb"}, exclude_none=True
     )
-    return loads_for(parse_config(settings), body.slots or slots)
+    # This may ask the Hub, so it comes after the checks of what is allowed, and runs in a thread.
+    family = await asyncio.to_thread(gateway.families.recognise, parse_config(settings))
+    if family.cpu_only and not body.device and "cuda" in settings["device"]:
+        settings["device"] = "cpu"
+    return loads_for(family, parse_config(settings), body.slots or slots)
 
 
-def _describe(gateway: Gateway, model: Dispatcher) -> Model:
+def _describe(gateway: Gateway, model: LoadedModel) -> Model:
     codes = model.info.codes
     return Model(
         name=model.name,
@@ -140,7 +150,7 @@ def _describe(gateway: Gateway, model: Dispatcher) -> Model:
         created=gateway.models.loaded_at[model.name],
         source=str(model.config.hf_repo),
         devices=[worker.request.config.device for worker in model.workers],
-        slots=model.slots,
+        slots=model.allocator.slots,
         default=model is gateway.models.default,
         codec=codes
         and Codec(

@@ -5,17 +5,19 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
-from ..voices.store import add_voice, checked_name, first_folder, remove_voice
-from .access import ADMIN_KEY, KEY
-from .routing import FILE, errors, gateway_of, uploaded_file
+from ...voices.store import add_voice, checked_name, first_folder, remove_voice
+from ..web.access import ADMIN_KEY, KEY
+from ..web.bodies import uploaded_file
+from ..web.dialect import gateway_of
+from ..web.openapi import FILE_BODY, error_responses
 
-router = APIRouter(prefix="/v1/voices", tags=["voices"], responses=errors())
+router = APIRouter(prefix="/v1/voices", tags=["voices"], responses=error_responses())
 
 
 @router.get("", dependencies=KEY)
 async def voices(request: Request, model: str | None = None) -> Response:
     """`{voices: [{name, default, source}], rejected: [{file, reason}]}`"""
-    library = gateway_of(request).models.find(model).library()
+    library = gateway_of(request).models.find(model).voices.library
     return await asyncio.to_thread(lambda: JSONResponse(library.describe()))
 
 
@@ -24,11 +26,11 @@ async def voices(request: Request, model: str | None = None) -> Response:
     dependencies=ADMIN_KEY,
     status_code=201,
     responses={200: {"description": "It has replaced a voice."}},
-    openapi_extra={"requestBody": FILE},
+    openapi_extra=FILE_BODY,
 )
 async def put_voice(request: Request, name: str, model: str | None = None) -> Response:
     """The body is an embedding or an audio file."""
-    library = gateway_of(request).models.find(model).library()
+    library = gateway_of(request).models.find(model).voices.library
     checked_name(name)
     first_folder(library)
     async with uploaded_file(request) as body:
@@ -38,5 +40,5 @@ async def put_voice(request: Request, name: str, model: str | None = None) -> Re
 
 @router.delete("/{name:path}", dependencies=ADMIN_KEY, status_code=204)
 async def delete_voice(request: Request, name: str, model: str | None = None) -> Response:
-    await asyncio.to_thread(remove_voice, gateway_of(request).models.find(model).library(), name)
+    await asyncio.to_thread(remove_voice, gateway_of(request).models.find(model).voices.library, name)
     return Response(status_code=204)

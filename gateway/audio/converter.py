@@ -2,68 +2,58 @@
 
 from contextlib import suppress
 from functools import cache
-from typing import Literal
+from typing import NamedTuple, cast
 
 import av
 import av.filter
 import numpy as np
 
-from ..engine.slots import SAMPLE_RATE
-from .audio import (
+from ...common.garbage import break_cycles_of
+from ...engine.interface.slots import SAMPLE_RATE
+from .encoding import (
     COMPRESSED,
-    OPUS_BITS_PER_SECOND,
     StreamingEncoder,
     audio_frame,
-    nearest_rate,
     opus_padding,
     to_f32le,
     to_s16le,
 )
+from .format import AudioFormat
+from .output_clock import Anchor
+from .tick_audio import Frame
 
-Encoding = Literal["pcm_s16le", "pcm_f32le", "mulaw", "alaw", "opus"]
-AnyEncoding = (
-    Encoding | Literal["mp3", "aac", "flac"]
-)  # These hold audio back, so a flush would not be heard.
 MIN_TEMPO = 0.5  # of one filter
-Frame = tuple[np.ndarray, bool, bool]  # the arguments of `convert`
-Progress = tuple[int, tuple[float, float]]
+
+
+class Frames(NamedTuple):
+    pcm: list[Frame]  # All but the last have the same length. They are bytes only if `takes_s16le`.
+    ends_segment: bool = False
+    ends_stream: bool = False
+
+
+class Converted(NamedTuple):
+    parts: list[bytes]  # One for each frame. It may be empty while the filters fill.
+    seconds: float  # of all the output so far
+    anchor: Anchor
 
 
 class Converter:
     """Filters keep their state from frame to frame, so a segment comes out as if converted whole."""
 
-    def __init__(
-        self, encoding: AnyEncoding, rate: int, speed: float, source_rate: int = SAMPLE_RATE
-    ) -> None:
-        self._encoding, self._source_rate = encoding, source_rate
-        self._rate = nearest_rate(COMPRESSED[encoding][0], rate) if encoding in COMPRESSED else rate
-        self._speed = speed
+    def __init__(self, format: AudioFormat, source_rate: int = SAMPLE_RATE) -> None:
+        self._format, self._source_rate = format, source_rate
+        self._encoding, self._rate, self._speed = format.encoding, format.coded_rate, format.speed
+        # Frames that are 16-bit PCM already are then passed on as they are.
+        self.takes_s16le = format == AudioFormat("pcm_s16le", source_rate)
+        self._is_slow = format.is_slow
         self._filters: av.filter.Graph | None = None
         self._encoder: StreamingEncoder | None = None
         self._samples_in = self._samples_out = 0
-        self._anchor = (0.0, 0.0)  # where the segment starts, on the stream's clock and on the output's
-        self._latest = 0.0
-        sample_bytes = {"pcm_s16le": 2, "pcm_f32le": 4}.get(encoding, 1)
-        self.bytes_per_second = OPUS_BITS_PER_SECOND / 8 if encoding in COMPRESSED else sample_bytes * rate
-        self.is_slow = encoding in COMPRESSED or speed != 1
+        self._anchor = (0.0, 0.0)
 
     @property
     def seconds(self) -> float:
         return self._samples_out / self._rate
-
-    @property
-    def progress(self) -> Progress:
-        return self._samples_out, self._anchor
-
-    def follow(self, data: bytes, progress: Progress) -> bytes:
-        """In place of `convert`: keeps time with a twin that has done the work, and passes its data on."""
-        self._samples_out, self._anchor = progress
-        return data
-
-    def time(self, seconds: float) -> float:
-        """From the stream's clock to the output's. Ask in order."""
-        self._latest = max(self._latest, self._anchor[1] + (seconds - self._anchor[0]) / self._speed)
-        return round(self._latest, 3)
 
     def begin(self) -> bytes:
         """For a header that has to be sent on its own. Otherwise it comes with the first audio."""
@@ -83,25 +73,62 @@ class Converter:
         data = self._encode(pcm) if len(pcm) else b""
         return data + self.finish() if ends_stream else data
 
+    def convert_all(self, frames: Frames) -> Converted:
+        if self.takes_s16le:
+            return self._pass_on(frames.pcm)
+        pcm, ends = cast(list[np.ndarray], frames.pcm), frames.ends_segment or frames.ends_stream
+        run = pcm[:-1] if ends else pcm
+        if self._is_slow or len(run) < 2:
+            parts = [self.convert(each, False, False) for each in run]
+        else:
+            parts = self._convert_together(run)
+        if ends:
+            parts.append(self.convert(pcm[-1], frames.ends_segment, frames.ends_stream))
+        return Converted(parts, self.seconds, self._anchor)
+
+    def _pass_on(self, frames: list[Frame]) -> Converted:
+        parts = [frame if isinstance(frame, bytes) else to_s16le(frame) for frame in frames]
+        self._samples_out += sum(map(len, parts)) // 2
+        return Converted(parts, self.seconds, self._anchor)
+
+    def _convert_together(self, run: list[np.ndarray]) -> list[bytes]:
+        """In one pass, since a call costs several times more than a frame's samples do.
+
+        The filter's delay shortens only a segment's first frame, so the result is cut up from its end.
+        """
+        data, width = self.convert(np.concatenate(run), False, False), self._format.sample_bytes
+        each = len(run[0]) * self._rate // self._source_rate * width
+        first = len(data) - each * (len(run) - 1)
+        if first < 0:
+            return [b""] * (len(run) - 1) + [data]
+        return [data[:first], *[data[start : start + each] for start in range(first, len(data), each)]]
+
     def finish(self) -> bytes:
         encoder, self._encoder = self._encoder, None
         return encoder.finish() if encoder else b""
+
+    def close(self) -> None:
+        """PyAV's graph of filters is a reference cycle that holds 100 KB."""
+        if self._filters:
+            break_cycles_of(self._filters)
+            self._filters = None
 
     def _filter(self, pcm: np.ndarray, drain: bool) -> np.ndarray:
         start, self._samples_in = self._samples_in, self._samples_in + len(pcm)
         if self._speed == 1 and self._rate == self._source_rate:
             return pcm
-        filters = self._filters or self._make_filters()
+        filters = self._filters = self._filters or self._make_filters()
         if len(pcm):
             filters.push(audio_frame(pcm, self._source_rate, start))
         if drain:
             filters.push(None)
-        self._filters = None if drain else filters
         parts = [np.empty(0, np.float32)]
         with suppress(BlockingIOError, EOFError):
             while isinstance(frame := filters.pull(), av.AudioFrame):
                 parts.append(frame.to_ndarray()[0])
-        return np.concatenate(parts)
+        if drain:
+            self.close()
+        return parts[1] if len(parts) == 2 else np.concatenate(parts)
 
     def _make_filters(self) -> av.filter.Graph:
         graph = av.filter.Graph()

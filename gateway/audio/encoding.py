@@ -8,7 +8,7 @@ from functools import cache
 import av
 import numpy as np
 
-from ..engine.slots import SAMPLE_RATE
+from ...engine.interface.slots import SAMPLE_RATE
 
 COMPRESSED = {  # FFmpeg's container and codec
     "opus": ("ogg", "libopus"),
@@ -60,9 +60,8 @@ def audio_frame(pcm: np.ndarray, rate: int, start: int) -> av.AudioFrame:
 
 def to_s16le(pcm: np.ndarray) -> bytes:
     scaled = pcm * _FULL_SCALE
-    if (
-        len(pcm) and not -1 <= pcm[pcm.argmin()] <= pcm[pcm.argmax()] <= 1
-    ):  # Looking costs less than clipping.
+    # Looking for a sample that is out of range costs less than clipping them all.
+    if len(pcm) and not -1 <= pcm[pcm.argmin()] <= pcm[pcm.argmax()] <= 1:
         scaled = scaled.clip(-_FULL_SCALE, _FULL_SCALE)
     return np.rint(scaled, scaled).astype("<i2").tobytes()
 

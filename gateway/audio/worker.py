@@ -1,84 +1,97 @@
-"""A process that runs slow converters: `python -m voxtick.gateway.conversion_worker SOCKET_FD`."""
+"""A process that runs slow converters: `python -m voxtick.gateway.audio.worker SOCKET_FD`."""
 
 import logging
 import os
-import pickle
 import socket
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
-from time import monotonic
-from typing import Any, Literal
+from time import monotonic, process_time
+from typing import Any
 
-from ..engine.child import become_child
-from ..engine.garbage import settle
-from ..engine.messages import HEADER, pack
-from ..voices.errors import RequestError
-from .conversion import Converter
+from ...common.errors import RequestError
+from ...common.garbage import freeze_startup_objects
+from ...common.ipc import READ_BYTES, MessageReader, pack
+from ...common.process import become_child
+from ...engine.interface.capacity import COMFORTABLE_SECONDS
+from .converter import Converter
+from .costs import Spent
+from .process import Action
 
 logger = logging.getLogger(__name__)
 
 NICENESS = 5  # Where cores are short, the gateway and the engine, which serve every stream, come first.
-Action = Literal["open", "begin", "convert", "finish", "close"]  # The middle three get a reply.
-READ_BYTES = 2**18
 
 
 def _reply(converter: Converter, action: Action, frames: Any) -> object:
     try:
         if action == "convert":
-            return [(converter.convert(*frame), converter.progress) for frame in frames]
+            return converter.convert_all(frames)
         return converter.begin() if action == "begin" else converter.finish()
     except Exception:  # One stream's failure must not stop the others.
         logger.exception("a conversion failed")
         return RequestError("the server could not convert this stream's audio", "engine_failed")
 
 
-class Work:
-    """Each stream has at most one request. The one whose listener would run dry first is served first."""
+class Requests:
+    """Each stream has at most one request. The one whose listener would run dry first is served first.
+
+    Background streams get the time that is left once every listener has enough in hand.
+    """
 
     def __init__(self) -> None:
-        self.requests: dict[int, tuple[Action, Any]] = {}
+        self.waiting: dict[int, tuple[Action, Any, float]] = {}
         self._converters: dict[int, Converter] = {}
-        self._started_at: dict[int, float] = {}
+        self._background: set[int] = set()
 
-    def take(self, id: int, action: Action, argument: Any) -> None:
+    def take(self, id: int, action: Action, argument: Any, due: float = 0) -> None:
         if action == "open":
-            self._converters[id] = Converter(*argument)
+            format, source_rate, background = argument
+            self._converters[id] = Converter(format, source_rate)
+            if background:
+                self._background.add(id)
         elif action == "close":
-            for each in (self._converters, self._started_at, self.requests):
-                each.pop(id, None)
+            self._background.discard(id)
+            self._converters.pop(id).close()
+            self.waiting.pop(id, None)
         else:
-            self.requests[id] = action, argument
-            if action == "convert":
-                self._started_at.setdefault(id, monotonic())
+            self.waiting[id] = action, argument, due
 
-    def serve_one(self) -> tuple[int, object]:
-        id = min(self.requests, key=lambda id: self._started_at.get(id, 0) + self._converters[id].seconds)
-        return id, _reply(self._converters[id], *self.requests.pop(id))
+    def serve_one(self) -> tuple[int, object, float]:
+        """Returns the stream, its reply, and the seconds of audio in that."""
+        comfortable = monotonic() + COMFORTABLE_SECONDS
 
+        def urgency(id: int) -> tuple[float, float]:
+            due = self.waiting[id][2]
+            return max(due, comfortable) if id in self._background else due, due
 
-def _whole_messages(unread: bytearray) -> Iterator[Any]:
-    while len(unread) >= HEADER.size and len(unread) >= (end := HEADER.size + HEADER.unpack_from(unread)[0]):
-        yield pickle.loads(unread[HEADER.size : end])
-        del unread[:end]
+        converter = self._converters[id := min(self.waiting, key=urgency)]
+        action, frames, _ = self.waiting.pop(id)
+        before = converter.seconds
+        return id, _reply(converter, action, frames), converter.seconds - before
 
 
 def main(descriptor: int) -> None:
     become_child()
     os.nice(NICENESS)
-    settle()
-    work, unread = Work(), bytearray()
+    freeze_startup_objects()
+    requests, reader = Requests(), MessageReader()
     with suppress(ConnectionError), socket.socket(fileno=descriptor) as gateway:
         gateway.sendall(pack(None))
+        cpu, wall = process_time(), monotonic()  # as of the last reply, but for the time without work
         while True:
+            is_idle = not requests.waiting
             with suppress(BlockingIOError):
-                if not (data := gateway.recv(READ_BYTES, socket.MSG_DONTWAIT if work.requests else 0)):
+                if not (data := gateway.recv(READ_BYTES, 0 if is_idle else socket.MSG_DONTWAIT)):
                     return
-                unread += data
-                for message in _whole_messages(unread):
-                    work.take(*message)
-            if work.requests:
-                gateway.sendall(pack(work.serve_one()))
+                if is_idle:
+                    wall = monotonic()
+                for message in reader.feed(data):
+                    requests.take(*message)
+            if requests.waiting:
+                id, reply, audio = requests.serve_one()
+                spent = Spent(process_time() - cpu, monotonic() - wall, audio)
+                cpu, wall = cpu + spent.cpu, wall + spent.wall
+                gateway.sendall(pack((id, reply, spent)))
 
 
 if __name__ == "__main__":

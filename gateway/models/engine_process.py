@@ -3,21 +3,19 @@
 import asyncio
 import itertools
 import os
-import pickle
-import socket
-import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
+from time import monotonic
 from typing import IO, Any
 
 import numpy as np
 
-from ..engine.messages import (
-    HEADER,
+from ...common.errors import RequestError, VoxtickError
+from ...common.process import Child, start_child
+from ...engine.interface.messages import (
     LOADING_STALL_SECONDS,
     Acknowledge,
     Alive,
@@ -27,13 +25,15 @@ from ..engine.messages import (
     Load,
     Report,
     map_pcm,
-    pack,
 )
-from ..engine.slots import ModelInfo
-from ..voices.errors import RequestError, VoxtickError
-from ..voices.formats import Prepared, Raw
+from ...engine.interface.slots import ModelInfo
+from ...voices.formats import Prepared, Raw
+from ..audio.tick_audio import TickAudio
 
+WORKER_MODULE = "voxtick.engine.serving.worker"
 WATCH_SECONDS = 0.25
+# Each message wakes the worker, which takes the GIL from its tick. So a busy gateway lets commands gather.
+SEND_INTERVAL = 0.004
 
 
 class EngineStopped(VoxtickError):
@@ -41,21 +41,13 @@ class EngineStopped(VoxtickError):
 
 
 class EngineProcess:
-    def __init__(
-        self,
-        request: Load,
-        process: asyncio.subprocess.Process,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        shared: IO[bytes],
-    ) -> None:
-        self.request = request
-        self.pid = process.pid
-        self._process = process
-        self._reader, self._writer = reader, writer
+    def __init__(self, child: Child, shared: IO[bytes]) -> None:
+        self.pid = child.pid
+        self._child = child
         self._shared = shared
         self._pcm = np.empty(0)
         self._outbox: list[Command] = []
+        self._next_send_at = 0.0
         self._loop = asyncio.get_running_loop()
         self._job_ids = itertools.count()
         self._jobs: dict[int, Future[Prepared]] | None = {}  # until the engine stops
@@ -72,7 +64,7 @@ class EngineProcess:
             await asyncio.sleep(WATCH_SECONDS)
             self._silent_for += WATCH_SECONDS
         self._is_hung = True
-        self._writer.transport.abort()
+        self._child.give_up()
 
     async def loaded(self) -> ModelInfo:
         answer = await self._receive()
@@ -84,7 +76,7 @@ class EngineProcess:
     def send(self, *commands: Command) -> None:
         """All that is sent in one turn of the event loop goes as one message."""
         if commands and not self._outbox:
-            self._loop.call_soon(self._flush)
+            self._loop.call_later(max(0, self._next_send_at - monotonic()), self._flush)
         self._outbox += commands
 
     def encode(self, voice: Raw) -> Future[Prepared]:
@@ -104,12 +96,14 @@ class EngineProcess:
             answer.set_exception(RequestError("the engine has stopped", "engine_failed"))
 
     def _flush(self) -> None:
-        if not self._writer.is_closing():
-            self._writer.write(pack(self._outbox))
-        self._outbox = []
+        self._child.send(self._outbox)
+        self._outbox, self._next_send_at = [], monotonic() + SEND_INTERVAL
 
-    async def next_report(self) -> tuple[Report, list[np.ndarray]]:
-        """A tick's report and its frames. Raises `EngineStopped` if the worker has died or hangs."""
+    async def next_report(self) -> tuple[Report, TickAudio]:
+        """A tick's report and its frames, which must be read before the event loop's next turn.
+
+        Raises `EngineStopped` if the worker has died or hangs.
+        """
         while isinstance(report := await self._receive(), Encoded):
             if not self._jobs:
                 continue
@@ -117,63 +111,41 @@ class EngineProcess:
                 self._jobs.pop(report.job).set_exception(report.result)
             else:
                 self._jobs.pop(report.job).set_result(report.result)
-        # One copy per frame, so that a slow listener does not keep its neighbours' audio alive.
-        frames = [frame.copy() for frame in self._pcm[report.bank, : len(report.voiced)]]
         self.send(Acknowledge())
-        return report, frames
+        return report, TickAudio(self._pcm[report.bank, : len(report.voiced)])
 
     async def _receive(self) -> Any:
         try:
             while True:
-                message, self._silent_for = await receive(self._reader), 0.0
+                message, self._silent_for = await self._child.receive(), 0.0
                 if not isinstance(message, Alive):
                     return message
                 self._next_within = message.next_within
-        except (asyncio.IncompleteReadError, ConnectionError):
+        except ConnectionError:
             self.abandon_jobs()
             if self._is_hung:
                 raise EngineStopped(f"the engine process hung for {self._silent_for:.0f} s") from None
-            code = await self._process.wait()
+            code = await self._child.exit_status()
             cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
             raise EngineStopped(f"the engine process {cause}") from None
 
 
-async def receive(reader: asyncio.StreamReader) -> Any:
-    """What a process of ours has packed."""
-    (length,) = HEADER.unpack(await reader.readexactly(HEADER.size))
-    return pickle.loads(await reader.readexactly(length))
-
-
 @asynccontextmanager
 async def start_engine(request: Load, patience: float) -> AsyncIterator[EngineProcess]:
-    ours, theirs = socket.socketpair()
-    shared = _anonymous_file()
-    with theirs:
-        descriptors = (theirs.fileno(), shared.fileno())
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "voxtick.engine.worker", *map(str, descriptors)),
-            stdin=subprocess.DEVNULL,
-            pass_fds=descriptors,
-            start_new_session=True,  # Ctrl-C is for the gateway; the worker follows when the socket closes.
-        )
-    reader, writer = await asyncio.open_connection(sock=ours)
-    engine = EngineProcess(request, process, reader, writer, shared)
-    watching = asyncio.create_task(engine.watch(patience))
-    try:
-        writer.write(pack(request))
-        yield engine
-    finally:
-        watching.cancel()
-        engine.abandon_jobs()
-        with suppress(ProcessLookupError):
-            process.kill()
-        writer.close()
-        shared.close()
-        await process.wait()
+    with _anonymous_file() as shared:
+        async with start_child(WORKER_MODULE, shared.fileno()) as child:
+            engine = EngineProcess(child, shared)
+            watching = asyncio.create_task(engine.watch(patience))
+            try:
+                child.send(request)
+                yield engine
+            finally:
+                watching.cancel()
+                engine.abandon_jobs()
 
 
 def _anonymous_file() -> IO[bytes]:
     """It has no name, so nothing is left behind by a crash."""
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):  # conda's Python lacks it, even on Linux.
         return os.fdopen(os.memfd_create("voxtick-pcm"), "r+b")
     return tempfile.TemporaryFile()

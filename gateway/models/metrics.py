@@ -1,27 +1,19 @@
-"""What `/metrics` counts. A process has one server, so these are its globals."""
-
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+"""The counters and histograms of `/metrics`. A process has one server, so these are its globals."""
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, UnknownMetricFamily
-from prometheus_client.registry import Collector
-
-if TYPE_CHECKING:
-    from .state import Gateway
 
 prometheus_client.disable_created_metrics()
-_REGISTRY = CollectorRegistry()
-ProcessCollector(registry=_REGISTRY)
+REGISTRY = CollectorRegistry()
+ProcessCollector(registry=REGISTRY)
 
 
 def _counter(name: str, help: str, *labels: str) -> Counter:
-    return Counter(name, help, labels, registry=_REGISTRY)
+    return Counter(name, help, labels, registry=REGISTRY)
 
 
 def _histogram(name: str, help: str, buckets: list[float], *labels: str) -> Histogram:
-    return Histogram(name, help, labels, registry=_REGISTRY, buckets=buckets)
+    return Histogram(name, help, labels, registry=REGISTRY, buckets=buckets)
 
 
 REFUSALS = _counter("voxtick_refusals", "Requests, sockets and streams that were turned away.", "code")
@@ -69,6 +61,9 @@ class ModelMetrics:
         for reason in USUAL_REASONS:
             _ENDED.labels(name, reason)
 
+    def observe_opening(self) -> None:
+        ModelMetrics.opened += 1
+
     def observe_tick(self, seconds: float) -> None:
         self._tick.observe(seconds)
         _STEP_DURATION.observe(seconds)
@@ -82,46 +77,3 @@ class ModelMetrics:
         """Once no model has this name."""
         for metric in (_ENDED, _AUDIO, _UNDERRUNS, _FIRST_AUDIO, _TICK, _LEAD):
             metric.remove_by_labels({"model": self.name})
-
-
-class _Snapshot(Collector):
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
-
-    def collect(self) -> Iterator[Metric]:
-        yield from _REGISTRY.collect()
-        gateway, models = self._gateway, self._gateway.models
-        by_name = {name: [each for each in models.running if each.name == name] for name in models.current}
-        for name, help, value in [
-            ("slots", "Slots of the workers that are up.", lambda model: model.slots),
-            ("slots_used", "Slots that are running or reserved.", lambda model: model.used),
-            ("capacity", "Live streams that can play at once.", lambda model: model.capacity),
-            ("queued", "Streams that wait for a slot.", lambda model: model.queued),
-        ]:
-            family = GaugeMetricFamily(f"voxtick_{name}", help, labels=["model"])
-            for model, versions in by_name.items():
-                family.add_metric([model], sum(map(value, versions)))
-            yield family
-
-        labels = ["model", "worker", "device"]
-        up = GaugeMetricFamily("voxtick_worker_up", "Whether a worker is serving.", labels=labels)
-        restarts = CounterMetricFamily("voxtick_worker_restarts", "Replacements of a worker.", labels=labels)
-        for model in models.current.values():
-            for index, worker in enumerate(model.workers):
-                values = [model.name, str(index), worker.request.config.device]
-                up.add_metric(values, worker.engine is not None)
-                restarts.add_metric(values, worker.restarts)
-        yield from (up, restarts)
-        yield GaugeMetricFamily("voxtick_sockets", "Websockets and speech requests.", gateway.sockets)
-        yield GaugeMetricFamily("voxtick_ready", "Whether /readyz succeeds.", gateway.is_ready)
-
-        channels = GaugeMetricFamily("py_open_channels", "Streams that have a slot.", labels=["handler"])
-        channels.add_metric(["all"], sum(model.used for model in models.running))
-        # Untyped, because a counter's name would get `_total`, which Unmute's dashboard does not ask for.
-        connects = UnknownMetricFamily("py_connect", "Streams that were opened.", labels=["handler"])
-        connects.add_metric(["all"], ModelMetrics.opened)
-        yield from (channels, connects)
-
-
-def render(gateway: "Gateway") -> bytes:
-    return prometheus_client.generate_latest(_Snapshot(gateway))

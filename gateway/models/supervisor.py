@@ -6,14 +6,14 @@ import math
 from time import monotonic
 from typing import Protocol
 
-import numpy as np
-
-from ..engine.logs import fields
-from ..engine.messages import Command, Load, Report
-from ..engine.slots import ModelInfo
-from ..voices.errors import SetupError, VoxtickError, first_line
+from ...common.errors import SetupError, VoxtickError, first_line
+from ...common.logs import fields
+from ...engine.interface.capacity import Capacity
+from ...engine.interface.messages import Command, Load, Report
+from ...engine.interface.slots import ModelInfo
+from ..audio.tick_audio import TickAudio
+from ..settings import Settings
 from .engine_process import EngineProcess, start_engine
-from .settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -21,12 +21,14 @@ FIRST_DELAY_SECONDS, LONGEST_DELAY_SECONDS = 0.25, 30.0
 STEADY_SECONDS = 60.0  # After serving for this long, a worker's failure counts as the first.
 
 
-class Listener(Protocol):
+class WorkerEvents(Protocol):
+    """The model that a worker serves."""
+
     name: str
 
     def on_up(self) -> None: ...
 
-    def on_report(self, worker: "Supervisor", report: Report, frames: list[np.ndarray]) -> None: ...
+    def on_report(self, worker: "Supervisor", report: Report, audio: TickAudio) -> None: ...
 
     def on_down(self, worker: "Supervisor", cause: str) -> None: ...
 
@@ -38,62 +40,68 @@ class Supervisor:
         self.engine: EngineProcess | None = None  # while it serves
         self.pid: int | None = None  # also while it loads
         self.restarts = 0
-        self.slots = 0
+        self.info: ModelInfo | None = None  # while it serves. A replacement may run in another way.
         self.running: set[int] = set()
-        self.live: set[int] = set()  # of those that are running
+        self.live: dict[int, float] = {}  # the speeds of those that are running and have a listener
         self._settings = settings
-        self._estimate = 0
+        self._estimate = Capacity(0)
         self._up_since = math.inf
 
     @property
+    def slots(self) -> int:
+        return self.info.slots if self.info else 0
+
+    @property
     def capacity(self) -> int:
-        """The most live streams that may run at once."""
-        return self.slots if self._settings.overload else min(self._estimate, self.slots)
+        """The most live streams that may run at once, at speed 1."""
+        return self.slots if self._settings.overload else min(self._estimate.streams, self.slots)
 
     @property
     def load(self) -> tuple[float, float]:
-        return len(self.live) / self.capacity, len(self.running) / self.slots
+        return sum(self.live.values()) / self.capacity, len(self.running) / self.slots
 
-    def has_room(self, background: bool) -> bool:
-        return len(self.running) < self.slots and (background or len(self.live) < self.capacity)
+    def has_room(self, background: bool, speed: float) -> bool:
+        if len(self.running) >= self.slots:
+            return False
+        return background or self._settings.overload or self._estimate.admits(speed, self.live.values())
 
     def send(self, *commands: Command) -> None:
         if self.engine:
             self.engine.send(*commands)
 
-    async def run(self, listener: Listener) -> None:
+    async def run(self, model: WorkerEvents) -> None:
         """Until it is cancelled, unless the first load fails: trying that again would hide a mistake."""
         delay = 0.0
         while True:
             self._up_since = math.inf
-            cause = await self._serve(listener)
+            cause = await self._serve(model)
             if not self.first_load.done():
                 self.first_load.set_exception(SetupError(cause))
                 return
             was_steady = monotonic() - self._up_since > STEADY_SECONDS
             delay = min(2 * delay, LONGEST_DELAY_SECONDS) if delay and not was_steady else FIRST_DELAY_SECONDS
-            about = {"model": listener.name, "device": self.request.config.device}
+            about = {"model": model.name, "device": self.request.config.device}
             logger.error("worker stopped", extra=fields(**about, cause=cause, restart_in_s=delay))
             await asyncio.sleep(delay)
             self.restarts += 1
 
-    async def _serve(self, listener: Listener) -> str:
+    async def _serve(self, model: WorkerEvents) -> str:
         """Returns why the worker stopped."""
         try:
             async with start_engine(self.request, self._settings.tick_timeout) as engine:
                 self.pid = engine.pid
-                self._accept(engine, await self._loaded(engine), listener.name)
+                self._accept(engine, await self._loaded(engine), model.name)
                 try:
-                    listener.on_up()
+                    model.on_up()
                     while True:
-                        report, frames = await engine.next_report()
+                        report, audio = await engine.next_report()
                         self._estimate = report.capacity or self._estimate
-                        listener.on_report(self, report, frames)
+                        model.on_report(self, report, audio)
                 except BaseException as error:
                     # Before the process is waited for, which a stuck driver can make long.
-                    self.engine, self.slots = None, 0
+                    self.engine = self.info = None
                     known = isinstance(error, VoxtickError)
-                    listener.on_down(self, str(error) if known else "the engine was stopped")
+                    model.on_down(self, str(error) if known else "the engine was stopped")
                     raise
         except VoxtickError as error:
             return str(error)
@@ -120,5 +128,5 @@ class Supervisor:
             raise SetupError("the codec's file has changed, and its codes no longer fit: load it again")
         else:
             logger.warning("worker is back", extra=fields(model=name, device=info.device, pid=engine.pid))
-        self.engine, self._up_since = engine, monotonic()
-        self.slots = self._estimate = info.slots
+        self.engine, self.info, self._up_since = engine, info, monotonic()
+        self._estimate = Capacity(info.slots)

@@ -7,11 +7,12 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
-from ..engine.logs import fields
-from ..engine.messages import Load
-from ..voices.errors import RequestError
-from .dispatcher import Dispatcher
-from .settings import Settings
+from ...common.errors import RequestError
+from ...common.logs import fields
+from ...engine.interface.messages import Load
+from ..settings import Settings
+from .gateway_load import GatewayLoad
+from .loaded import LoadedModel
 
 logger = logging.getLogger(__name__)
 
@@ -23,35 +24,35 @@ def name_for(source: str) -> str:
     return re.sub(r"[^A-Za-z0-9._-]+", "-", PurePath(source).name).strip("._-")[:64] or DEFAULT
 
 
-class Models:
+class ModelTable:
     """A model that is replaced or unloaded retires: it takes no new streams, and stops after its last."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, load: GatewayLoad, settings: Settings) -> None:
         self.is_starting = True
         self.loaded_at: dict[str, int] = {}
-        self._settings = settings
-        self._current: dict[str, Dispatcher] = {}
-        self._loading: dict[str, Dispatcher] = {}
-        self._retiring: dict[Dispatcher, asyncio.Task[None]] = {}
+        self._load, self._settings = load, settings
+        self._current: dict[str, LoadedModel] = {}
+        self._loading: dict[str, LoadedModel] = {}
+        self._retiring: dict[LoadedModel, asyncio.Task[None]] = {}
         self._one_load = asyncio.Lock()  # A model sizes itself by the memory that is free.
 
     @property
-    def current(self) -> Mapping[str, Dispatcher]:
+    def current(self) -> Mapping[str, LoadedModel]:
         return self._current
 
     @property
-    def running(self) -> list[Dispatcher]:
+    def running(self) -> list[LoadedModel]:
         return [*self._current.values(), *self._retiring]
 
     @property
-    def loading(self) -> list[Dispatcher]:
+    def loading(self) -> list[LoadedModel]:
         return list(self._loading.values())
 
     @property
-    def default(self) -> Dispatcher | None:
+    def default(self) -> LoadedModel | None:
         return self._current.get(DEFAULT) or next(iter(self._current.values()), None)
 
-    def find(self, name: str | None) -> Dispatcher:
+    def find(self, name: str | None) -> LoadedModel:
         """By its name, or else by its source."""
         if name is None or name == DEFAULT:
             model = self.default
@@ -66,12 +67,20 @@ class Models:
             raise RequestError("no model is loaded", "overloaded")
         raise self._unknown(name)
 
-    async def load(self, name: str, requests: Sequence[Load]) -> Dispatcher:
+    def check_any_has_room(self) -> None:
+        """For a new socket that has yet to name a model. If none could serve it, another server may."""
+        serving = [model for model in self._current.values() if model.is_serving]
+        if not serving:
+            raise RequestError("the engine is restarting", "overloaded")
+        if all(model.allocator.is_full for model in serving):
+            raise RequestError("there is no room for a stream, and the queue is full", "overloaded")
+
+    async def load(self, name: str, requests: Sequence[Load]) -> LoadedModel:
         """It takes over only once it is warm, so a failure changes nothing."""
         self._check_not_loading(name)
         if len(self.running) + len(self._loading) >= (limit := self._settings.max_models):
             raise RequestError(f"the limit is {limit} models, with those that load or retire", "conflict")
-        model = self._loading[name] = Dispatcher(name, requests, self._settings)
+        model = self._loading[name] = LoadedModel(name, requests, self._load, self._settings)
         try:
             async with self._one_load:
                 await model.start()
@@ -83,7 +92,7 @@ class Models:
         del self._loading[name]
         old, self._current[name], self.loaded_at[name] = self._current.get(name), model, int(time.time())
         source = str(model.config.hf_repo)
-        logger.info("model loaded", extra=fields(model=name, source=source, slots=model.slots))
+        logger.info("model loaded", extra=fields(model=name, source=source, slots=model.allocator.slots))
         if old:
             await self._retire(old)
         return model
@@ -102,20 +111,20 @@ class Models:
             task.cancel()
         await asyncio.gather(*(model.stop() for model in models))
 
-    async def _retire(self, model: Dispatcher) -> int:
+    async def _retire(self, model: LoadedModel) -> int:
         async def stop_when_empty() -> None:
-            await model.is_empty.wait()
+            await model.usage.is_unused.wait()
             await model.stop()
             del self._retiring[model]
             self._forget_if_gone(model)
             logger.info("model unloaded", extra=fields(model=model.name, source=str(model.config.hf_repo)))
 
         stopping = self._retiring[model] = asyncio.create_task(stop_when_empty())
-        if not (streams := model.streams):
+        if not (streams := model.usage.count):
             await asyncio.wait([stopping])
         return streams
 
-    def _forget_if_gone(self, model: Dispatcher) -> None:
+    def _forget_if_gone(self, model: LoadedModel) -> None:
         if all(other.name != model.name for other in (*self.running, *self.loading)):
             model.metrics.remove()
 

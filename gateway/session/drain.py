@@ -2,9 +2,12 @@
 
 import asyncio
 
-from ..voices.errors import RequestError
+from ...common.errors import RequestError
 
-SHUTTING_DOWN = "the server is shutting down"
+
+class ShuttingDown(RequestError):
+    def __init__(self) -> None:
+        super().__init__("the server is shutting down", "overloaded")
 
 
 class Drain:
@@ -21,8 +24,8 @@ class Drain:
 
     def check_not_started(self) -> None:
         if self.started.is_set():
-            raise RequestError(SHUTTING_DOWN, "overloaded")
+            raise ShuttingDown
 
     async def fail_when_over(self) -> None:
         await self.over.wait()
-        raise RequestError(SHUTTING_DOWN, "overloaded")
+        raise ShuttingDown

@@ -1,26 +1,32 @@
-"""What all of a server's routes share."""
+"""What all of a server's sessions and routes share."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from ..engine.messages import Load
-from ..voices.errors import RequestError
-from .conversion_pool import ConversionPool
+from ...common.errors import RequestError
+from ...engine.interface.family import FamilyRegistry
+from ...engine.interface.messages import Load
+from ..audio.pool import ConversionPool
+from ..models.gateway_load import GatewayLoad
+from ..models.sources import AllowedSources
+from ..models.table import ModelTable
+from ..settings import Settings
 from .drain import Drain
-from .model_sources import AllowedSources
-from .models import Models
-from .settings import Settings
 
 
 class Gateway:
-    def __init__(self, first_models: Mapping[str, Sequence[Load]], settings: Settings) -> None:
+    def __init__(
+        self, first_models: Mapping[str, Sequence[Load]], settings: Settings, families: FamilyRegistry
+    ) -> None:
         """`first_models` has, for each name, a request for each device."""
         self.first_models = first_models
         self.settings = settings
-        self.models = Models(settings)
-        configs = [requests[0].config for requests in first_models.values()]
-        self.sources = AllowedSources(settings.model_roots, settings.hub_owners, configs)
-        self.conversions = ConversionPool(settings.tick_timeout)
+        self.load = GatewayLoad(settings.overload)
+        self.models = ModelTable(self.load, settings)
+        self.families = families
+        started_with = [requests[0] for requests in first_models.values()]
+        self.sources = AllowedSources(settings.model_roots, settings.hub_owners, started_with, families)
+        self.conversions = ConversionPool(settings.tick_timeout, settings.overload)
         self.drain = Drain(settings.drain_timeout)
         self.sockets = self.uploads = 0
 
@@ -44,8 +50,8 @@ class Gateway:
         return True
 
     @contextmanager
-    def connection(self) -> Iterator[None]:
-        """A websocket or a request for speech."""
+    def counting_socket(self) -> Iterator[None]:
+        """A websocket or a request for speech counts against the limit while the block runs."""
         self.drain.check_not_started()
         if self.sockets >= (limit := self.settings.max_sockets):
             raise RequestError(f"the server is at its limit of {limit} sockets", "overloaded")

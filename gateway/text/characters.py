@@ -32,7 +32,8 @@ _PAUSE_MARK = regex.compile(r" ?(?:—+|(?<=\w)--(?=\w)|^--$|^[-–]$)|(?<=\p{L}
 # As in moshi: Kyutai's model was not trained on colons or parentheses.
 _MODEL_FORM = str.maketrans({"–": "-", **dict.fromkeys(":_[]{}|\\†‡", " "), "(": None, ")": None})
 _LOOSE_PUNCTUATION = regex.compile(r""" +(?=[.,;!?"]+(?: |$))""")
-_WORD = regex.compile(r"\S{1,200}")  # A longer one goes to the model as several.
+MAX_MODEL_WORD = 200  # A longer one goes to the model as several.
+_WORD = regex.compile(rf"\S{{1,{MAX_MODEL_WORD}}}")
 
 
 def simplify(text: str) -> str:
@@ -48,10 +49,11 @@ def simplify(text: str) -> str:
 
 
 def part_sentences(text: str) -> str:
-    return text if _ADDRESS.search(text) else _GLUED_SENTENCE.sub(" ", text)
+    return text if text.isalpha() or _ADDRESS.search(text) else _GLUED_SENTENCE.sub(" ", text)
 
 
 def model_words(text: str) -> tuple[str, ...]:
-    if not text.isalpha():
-        text = _LOOSE_PUNCTUATION.sub("", _PAUSE_MARK.sub(", ", text.strip()).translate(_MODEL_FORM))
+    if text.isalpha() and len(text) <= MAX_MODEL_WORD:
+        return (text,)
+    text = _LOOSE_PUNCTUATION.sub("", _PAUSE_MARK.sub(", ", text.strip()).translate(_MODEL_FORM))
     return tuple(word for word in _WORD.findall(text) if word.strip("\"'-"))

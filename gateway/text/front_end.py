@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from ...engine.sentences import ends_sentence
-from ...engine.slots import FRAME_SECONDS, SPEAKER_TOKENS, Pause, Word
-from ...voices.errors import RequestError
+from ...common.errors import RequestError
+from ...common.sentences import ends_sentence
+from ...engine.interface.slots import FRAME_SECONDS, SPEAKER_TOKENS, Pause, Word
 from .characters import model_words, part_sentences, simplify
 from .english import English
 from .french import French
@@ -16,45 +16,42 @@ from .rewriter import Draft, Rewriter
 from .scanner import Break, Scanner
 from .verbalizer import Verbalizer
 
-MONTH_FIRST_REGIONS = (None, "us", "ca", "ph")
+LANGUAGES = {language.code: language for language in (English, French)}
+MONTH_FIRST_REGIONS = (None, "us", "ca", "ph")  # in English
 _SPEAKER_MARK = re.compile(r"\[S([12])\]:?", re.IGNORECASE)
 # Marks travel through the stages as these words, from a private range that `simplify` drops from users' text.
 _SPEAKER_WORDS = ("\ue001", "\ue002")
 _UNFINISHED_NUMBER = re.compile(r"\d\.$")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Piece:
     text: str  # as the client wrote it
-    words: tuple[Word, ...]  # none, one or several for the model
-
-    @property
-    def spoken(self) -> str:
-        return " ".join(word.text for word in self.words)
-
-    @property
-    def is_silent(self) -> bool:
-        return not any(word.tokens or word.text.strip(".,;!?\"'") for word in self.words)
+    words: tuple[Word, ...] = ()  # none, one or several for the model
+    spoken: str = ""  # their text
+    is_silent: bool = True  # They are at most punctuation.
 
 
 def language_of(tag: str | None) -> Verbalizer | None:
     if not tag:
         return None
-    if not (match := re.fullmatch(r"(en|fr)(?:[-_](\w{2,3}))?", tag.lower())):
+    match = re.fullmatch(r"([a-z]+)(?:[-_](\w{2,3}))?", tag.lower())
+    if not match or match[1] not in LANGUAGES:
+        known = " or ".join(LANGUAGES)
         raise RequestError(
-            f"unknown language {tag[:40]!r}: use en or fr, or none to leave numbers as they are"
+            f"unknown language {tag[:40]!r}: use {known}, or none to leave numbers as they are"
         )
-    return _language(match[1], match[1] == "fr" or match[2] not in MONTH_FIRST_REGIONS)
+    return _language(match[1], match[1] != "en" or match[2] not in MONTH_FIRST_REGIONS)
 
 
 @cache
 def _language(code: str, day_first: bool) -> Verbalizer:
-    return Verbalizer({"en": English, "fr": French}[code](day_first))
+    return Verbalizer(LANGUAGES[code](day_first))
 
 
 def compile_languages() -> None:
     """This takes a moment, which should not fall in the middle of other clients' audio."""
-    for tag in ("en", "en-GB", "fr"):
+    for tag in (*LANGUAGES, "en-GB"):
         language_of(tag)
 
 
@@ -96,7 +93,9 @@ class FrontEnd:
             if isinstance(found, Break):
                 parts += [*self._rewrite([], final=True), *self._pause(found.seconds)]
             else:
-                speech = part_sentences(self._markup.strip(self._mark_speakers(simplify(found.text)), found))
+                speech = simplify(found.text)
+                speech = _mark_speakers(speech) if self._options.dialogue else speech
+                speech = part_sentences(self._markup.strip(speech, found))
                 parts += self._rewrite([Draft(found.text, speech, found.starts_line)], final=False)
         return parts + self._rewrite([], final=True) if final else parts
 
@@ -107,36 +106,37 @@ class FrontEnd:
         self._last_word = text
         if tokens[:1] and tokens[0] in SPEAKER_TOKENS:
             self._speaker = SPEAKER_TOKENS.index(tokens[0])
-        return [*parts, Piece(text, (Word(text, tokens, self._speaker),) if tokens else ())]
+        return [
+            *parts,
+            Piece(text, (Word(text, tokens, self._speaker),), text, False) if tokens else Piece(text),
+        ]
 
     def flush(self) -> list[Piece | Pause]:
         parts = self.feed("", final=True)
         self._last_word = ""
         return parts
 
-    def _mark_speakers(self, text: str) -> str:
-        if not self._options.dialogue:
-            return text
-        return _SPEAKER_MARK.sub(lambda mark: f" {_SPEAKER_WORDS[int(mark[1]) - 1]} ", text).strip()
-
     def _rewrite(self, drafts: list[Draft], final: bool) -> list[Piece]:
         for rewriter in self._rewriters:
             drafts = rewriter.feed(drafts, final)
-        return [self._piece(draft) for draft in drafts]
+        return list(map(self._piece, drafts))
 
     def _piece(self, draft: Draft) -> Piece:
         words: list[Word] = []
+        texts: list[str] = []
         for word in model_words(draft.speech):
             if word[0] in _SPEAKER_WORDS:
                 self._speaker, self._last_word = _SPEAKER_WORDS.index(word[0]), ""
             else:
-                words.append(Word(word, speaker=self._speaker))
-        piece = Piece(draft.written, tuple(words))
+                words.append(Word(word, None, self._speaker))
+                texts.append(word)
+        spoken = " ".join(texts)
+        is_silent = not spoken.strip(" .,;!?\"'")
         # Punctuation on its own shapes the word before it, as in "Ça va ?", and otherwise says nothing.
-        if piece.is_silent and not (piece.words and self._last_word[-1:].isalnum()):
-            return Piece(draft.written, ())
-        self._last_word = piece.words[-1].text
-        return piece
+        if is_silent and not (words and self._last_word[-1:].isalnum()):
+            return Piece(draft.written)
+        self._last_word = words[-1].text
+        return Piece(draft.written, tuple(words), spoken, is_silent)
 
     def _pause(self, seconds: float) -> list[Pause]:
         options = self._options
@@ -146,3 +146,7 @@ class FrontEnd:
                 f"a pause of {seconds:g} s is too long: the limit is {options.max_pause:g} s", "limit"
             )
         return [Pause(max(1, round(seconds / FRAME_SECONDS)))] if seconds else []
+
+
+def _mark_speakers(text: str) -> str:
+    return _SPEAKER_MARK.sub(lambda mark: f" {_SPEAKER_WORDS[int(mark[1]) - 1]} ", text).strip()

@@ -9,7 +9,7 @@ CONTEXT_CHARACTERS = 64  # that a rule may look back over
 MAX_HELD_PIECES = 16
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Draft:
     written: str
     speech: str

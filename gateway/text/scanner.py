@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import regex
 
-from ...voices.errors import RequestError
+from ...common.errors import RequestError
 
 SECONDS_OF_STRENGTH = {
     "none": 0,
@@ -30,7 +30,7 @@ _RUN = regex.compile(rf"(?P<space>[{_SPACE}]+)|.[^{_SPACE}<]*")
 _LINE_ENDS = frozenset("\n\r\v\f\x85\u2028\u2029")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Written:
     text: str
     starts_line: bool
@@ -55,8 +55,15 @@ class Scanner:
 
     def feed(self, delta: str, final: bool = False) -> list[Written | Break]:
         """With `final`, the delta's end ends a piece."""
-        text, self._tag = self._tag + delta, ""
         found: list[Written | Break] = []
+        if not (self._tag or final) and "<" not in delta and delta.isprintable():
+            # The usual delta has no tag, no line break, and no white space other than spaces.
+            for index, run in enumerate(delta.split(" ")):
+                if index:
+                    found += self._end_word()
+                self._extend_word(run)
+            return found
+        text, self._tag = self._tag + delta, ""
         position = 0
         while run := _RUN.match(text, position):
             tag = _BREAK.match(text, position, partial=not final) if text[position] == "<" else None
@@ -68,19 +75,20 @@ class Scanner:
                 found += self._end_word(ends_line=run[0][0] in _LINE_ENDS)
                 self._starts_line |= not _LINE_ENDS.isdisjoint(run[0])
             else:
-                self._word += run[0]
-                if len(self._word) > self._max_word:
-                    raise RequestError(
-                        f"a word is too long: the limit is {self._max_word} characters", "limit"
-                    )
+                self._extend_word(run[0])
             position = (tag or run).end()
         return found + self._end_word() if final else found
+
+    def _extend_word(self, run: str) -> None:
+        self._word += run
+        if len(self._word) > self._max_word:
+            raise RequestError(f"a word is too long: the limit is {self._max_word} characters", "limit")
 
     def _end_word(self, ends_line: bool = False) -> list[Written]:
         if not self._word:
             return []
-        # JavaScript can cut a delta between the halves of a surrogate pair.
-        text = self._word.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        if not (text := self._word).isascii():  # JavaScript can cut a delta within a surrogate pair.
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         word = Written(text, self._starts_line, ends_line)
         self._word, self._starts_line = "", False
         return [word]

@@ -10,8 +10,9 @@ from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBearer
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ..voices.errors import RequestError
-from .routing import gateway_of, refusal
+from ...common.errors import RequestError
+from .dialect import dialect_of, gateway_of
+from .errors import refusal
 
 
 def check_key(connection: HTTPConnection) -> None:
@@ -41,14 +42,7 @@ ADMIN_KEY = [Depends(_needs_admin_key), Security(HTTPBearer(scheme_name="admin",
 
 
 def _offers(connection: HTTPConnection, keys: tuple[str, ...]) -> bool:
-    scheme, _, credentials = connection.headers.get("authorization", "").partition(" ")
-    # Starlette decodes headers as Latin-1 and the query as UTF-8.
-    offered = (
-        credentials.strip().encode("latin-1") if scheme.lower() == "bearer" else b"",
-        connection.headers.get("kyutai-api-key", "").encode("latin-1"),
-        connection.query_params.get("api_key", "").encode(),
-        connection.query_params.get("auth_id", "").encode(),
-    )
+    offered = dialect_of(connection).keys(connection)
     # Digests, so that the time does not tell a key's length either.
     attempts = [hashlib.sha256(attempt).digest() for attempt in offered]
     wanted = [hashlib.sha256(key.encode(errors="surrogateescape")).digest() for key in keys]

@@ -1,5 +1,6 @@
 """The web application."""
 
+from collections.abc import Iterable
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
@@ -8,37 +9,16 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from ..voices.errors import RequestError
-from . import (
-    codec_routes,
-    health_routes,
-    invoke_route,
-    model_routes,
-    moshi_http,
-    moshi_socket,
-    native_socket,
-    openai_route,
-    playground,
-    voice_routes,
-)
+from ...common.errors import RequestError
+from ..session.gateway import Gateway
 from .access import OriginCheck
-from .routing import error_response, refusal
-from .state import Gateway
+from .dialect import Dialect
+from .errors import error_response, refusal
 
 DESCRIPTION = "The HTTP routes. Live speech goes over the websockets `/v1/stream` and `/api/tts_streaming`."
-MODULES = (
-    native_socket,
-    openai_route,
-    invoke_route,
-    codec_routes,
-    model_routes,
-    voice_routes,
-    health_routes,
-    moshi_http,
-)
 
 
-def create_app(gateway: Gateway) -> FastAPI:
+def create_app(gateway: Gateway, dialects: Iterable[Dialect]) -> FastAPI:
     # It serves the docs page's scripts itself, so that they work without the internet.
     app = FastAPIOffline(
         title="voxtick",
@@ -48,11 +28,10 @@ def create_app(gateway: Gateway) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.gateway = gateway
-    for module in (*MODULES, playground):
-        app.include_router(module.router)
-    for path in gateway.settings.moshi_paths:
-        app.add_api_websocket_route(path, moshi_socket.tts_streaming)
-        app.include_router(moshi_http.speech_router(path))
+    app.state.dialect_of_route = []
+    for dialect in dialects:
+        app.include_router(router := dialect.router_for(gateway.settings))
+        app.state.dialect_of_route += [(route, dialect) for route in router.routes]
     if origins := gateway.settings.allow_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -14,17 +14,19 @@ from typing import Any, cast
 
 import uvicorn
 
-from ..engine.garbage import settle
-from ..engine.logs import fields
-from ..engine.messages import Load
-from ..voices.errors import SetupError
+from ...common.errors import SetupError
+from ...common.event_loop import raise_file_limit
+from ...common.garbage import collect_rarely, freeze_startup_objects
+from ...common.logs import fields
+from ...engine.interface.family import FamilyRegistry
+from ...engine.interface.messages import Load
+from ..session.drain import Drain
+from ..session.gateway import Gateway
+from ..settings import Settings
+from ..text.front_end import compile_languages
 from .app import create_app
-from .drain import Drain
-from .runtime import raise_file_limit
-from .settings import Settings
-from .state import Gateway
-from .text.front_end import compile_languages
-from .transport import GatheringProtocol
+from .dialect import Dialect
+from .transport import SocketLink
 
 logger = logging.getLogger(__name__)
 
@@ -63,9 +65,8 @@ def _prepare_for_many_sockets(listener: socket.socket, settings: Settings) -> No
     raise_file_limit()
     # Closing waits for unsent data, which a client that has vanished or stopped reading never takes.
     if sys.platform == "linux":
-        milliseconds = int(
-            min(10_000 * settings.send_timeout, 2**31 - 1)
-        )  # longer than any format is allowed
+        # Ten times the send timeout is longer than even the leanest format is allowed.
+        milliseconds = int(min(10_000 * settings.send_timeout, 2**31 - 1))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
 
 
@@ -95,7 +96,7 @@ class _Server(uvicorn.Server):
     def _has_unread_audio(self) -> bool:
         """After the exit the kernel sends what it has, but gives up if a websocket's client pings."""
         return any(
-            isinstance(each, GatheringProtocol) or each.transport.get_write_buffer_size()
+            isinstance(each, SocketLink) or each.transport.get_write_buffer_size()
             for each in self.server_state.connections
         )
 
@@ -104,6 +105,8 @@ async def serve(
     listener: socket.socket,
     models: Mapping[str, Sequence[Load]],
     settings: Settings,
+    families: FamilyRegistry,
+    dialects: Sequence[Dialect],
     on_ready: Callable[[int], None],
 ) -> None:
     """Returns after SIGINT, or after SIGTERM and the drain. Raises if a model cannot be loaded at first.
@@ -111,14 +114,14 @@ async def serve(
     `on_ready` is given the number of slots.
     """
     _prepare_for_many_sockets(listener, settings)
-    gateway = Gateway(models, settings)
+    gateway = Gateway(models, settings, families)
     config = uvicorn.Config(
-        create_app(gateway),
+        create_app(gateway, dialects),
         log_config=None,
         log_level="warning",  # At lower levels it logs addresses, with their keys.
         access_log=False,
         lifespan="off",
-        ws=cast(Any, partial(GatheringProtocol, patience=settings.drain_timeout)),
+        ws=cast(Any, partial(SocketLink, patience=settings.drain_timeout)),
         ws_max_size=settings.max_message_bytes * OVERSIZE_FACTOR,
         ws_ping_timeout=None,  # A ping can wait behind minutes of unplayed audio.
         ws_per_message_deflate=False,  # Audio hardly compresses.
@@ -133,8 +136,9 @@ async def serve(
         except Exception:
             server.should_exit = True
             raise
-        settle()
-        on_ready(sum(model.slots for model in gateway.models.running))
+        freeze_startup_objects()
+        collect_rarely()
+        on_ready(sum(model.allocator.slots for model in gateway.models.running))
 
     gateway.conversions.grow_if_busy()
     tasks = loading, _ = asyncio.create_task(load()), asyncio.create_task(server.stop_after_drain(gateway))

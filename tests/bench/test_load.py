@@ -12,7 +12,7 @@ from itertools import pairwise
 import msgpack
 import numpy as np
 import pytest
-from serving import KEY, run, running_server
+from support.serving import KEY, run, running_server
 from typer.testing import CliRunner
 from websockets import ConnectionClosed
 from websockets.frames import Frame, Opcode
@@ -26,13 +26,13 @@ from voxtick.bench.load.ogg import OggClock
 from voxtick.bench.load.player import Player
 from voxtick.bench.load.probe import probe
 from voxtick.bench.load.report import conclusion
-from voxtick.bench.load.script import Plan, Script, Workload
+from voxtick.bench.load.script import LoadPlan, Script, Workload
 from voxtick.bench.load.search import search
 from voxtick.bench.load.sockets import Sockets
 from voxtick.bench.load.summary import Goal, summarize
 from voxtick.cli.main import app
-from voxtick.gateway.audio import StreamingEncoder
-from voxtick.voices.errors import VoxtickError
+from voxtick.common.errors import VoxtickError
+from voxtick.gateway.audio.encoding import StreamingEncoder
 
 AUDIO = msgpack.packb({"type": "Audio", "pcm": [0.0] * 1920}, use_single_float=True)
 TWO_WORDS = Script([(0, "Hello"), (0.01, " the"), (0.02, "re.")])
@@ -98,7 +98,7 @@ def test_ogg_is_timed_wherever_it_is_cut():
 
 def test_arrivals_are_poisson_and_follow_from_the_seed():
     def plan(seed):
-        return Plan(Workload(25, 50, 0.2, seed), streams=680, seconds=100, seconds_per_word=0.32)
+        return LoadPlan(Workload(25, 50, 0.2, seed), streams=680, seconds=100, seconds_per_word=0.32)
 
     gaps = np.diff(plan(1).arrivals())
     assert (gaps.mean(), gaps.std()) == pytest.approx((0.01, 0.01), rel=0.03)
@@ -120,7 +120,7 @@ def test_the_search_ends_within_a_tenth_of_the_limit(limit):
 
 
 def test_the_summary_counts_every_stream_and_parts_the_two_waits():
-    plan = Plan(Workload(2, 50, 0, 0), streams=1, seconds=10, seconds_per_word=0.5)
+    plan = LoadPlan(Workload(2, 50, 0, 0), streams=1, seconds=10, seconds_per_word=0.5)
 
     def outcome(arrival, *audio_after, **fields):
         made = Outcome(plan.start + arrival, [0.1, 0.3, 0.5], Player(0), finished_at=0, **fields)
@@ -230,6 +230,7 @@ def test_the_probe_never_credits_a_server_with_needing_more_words_than_it_does()
     assert (probed.start_words, probed.seconds_per_word) == (3, pytest.approx(0.16))
 
 
+@pytest.mark.slow
 def test_known_latency_stutters_and_refusals_are_found(tmp_path):
     def speak(socket):
         with lock:
@@ -255,8 +256,9 @@ def test_known_latency_stutters_and_refusals_are_found(tmp_path):
     (level,) = results["levels"]
     assert (level["measured"], level["failed"], results["most_streams"]) == (50, 0, None)
     assert (level["clean"], level["stuttered"], level["refused"]) == pytest.approx((25, 12.5, 12.5), abs=3)
-    assert level["stalled_seconds"] / level["stuttered"] == pytest.approx(0.5 + 0.72, abs=0.15)
-    assert 249 <= level["server_ms"]["p50"] < 500
+    # A busy machine cannot shorten these. The tests of the player and of the summary have the exact sums.
+    assert level["stalled_seconds"] / level["stuttered"] > 0.72
+    assert 249 <= level["server_ms"]["p50"] <= level["first_audio_ms"]["p50"]
     assert f"{level['refused']} × 'no free channels'" in done.stdout
     assert "4 streams: misses the target" in done.stdout
     plot = (tmp_path / "load.svg").read_text()
@@ -264,6 +266,7 @@ def test_known_latency_stutters_and_refusals_are_found(tmp_path):
     assert "SECRET" not in f"{done.stdout}{done.stderr}{results}{plot}"
 
 
+@pytest.mark.slow
 def test_a_search_of_the_native_websocket(hum_server, tmp_path):
     options = "--search --streams 10 --max-streams 20 --seconds 1 --words 2 --target-ms 30000 --buffer-ms 100"
     server = ["--url", hum_server.url, "--api-key", KEY, "--json", tmp_path / "load.json"]
@@ -291,7 +294,7 @@ def test_a_turn_connects_again_if_its_idle_socket_has_been_closed():
 
 
 def test_a_generator_that_falls_behind_says_so(hum_server):
-    plan = Plan(Workload(1, 50, 0, 0), streams=1, seconds=0.5, seconds_per_word=0.1)
+    plan = LoadPlan(Workload(1, 50, 0, 0), streams=1, seconds=0.5, seconds_per_word=0.1)
     target = Target(f"ws://127.0.0.1:{hum_server.port}/v1/stream", "mulaw", 30, key=KEY)
 
     async def main():

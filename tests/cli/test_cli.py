@@ -8,20 +8,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 import typer
-from listening import decode
-from serving import KEY, run
+from support.listening import decode
+from support.serving import KEY, assert_fails, run
 
-from voxtick.bench.workload import Workload
+from voxtick.bench.workload import ServiceWorkload
 from voxtick.cli.main import app
-from voxtick.cli.text_files import read_text
 from voxtick.engine import Flag, SetupError
-
-
-def assert_fails(done, *phrases):
-    lines = [line for line in done.stderr.splitlines() if not line.startswith("Model: ")]
-    assert done.returncode == 1
-    assert len(lines) == 1, done.stderr
-    assert all(phrase in lines[0] for phrase in phrases), lines[0]
 
 
 @pytest.fixture
@@ -43,9 +35,9 @@ def test_the_flags_are_pinned():
     assert flags("serve") == flags("worker")
     assert flags("serve") == (
         "--config --honor-n-q --model --name --voices --default-voice --voice-encoder --prefetch-voices "
-        "--slots --max-rows --cache-mb --overload --device --cpu --dtype --n-q --eager --temperature --cfg "
-        "--padding-bonus --host --addr -a --port -p --api-key --admin-key --no-auth --allow-origin "
-        "--model-root --hub-owner --log-format --log-level --log -l --silent --log-text "
+        "--slots --max-rows --cache-mb --overload --device --cpu --dtype --codec-dtype --n-q --eager "
+        "--temperature --cfg --padding-bonus --host --addr -a --port -p --api-key --admin-key --no-auth "
+        "--allow-origin --model-root --hub-owner --log-format --log-level --log -l --silent --log-text "
         "--honor-cfg-alpha --language --pronunciations --fade --max-lead --reserve-for "
         "--flush-after-sentence --flush-after-word --max-message-bytes --max-upload-bytes --max-encode "
         "--max-word --max-queued-text --max-pause --max-contexts --max-sockets --max-queue --queue-timeout "
@@ -54,21 +46,23 @@ def test_the_flags_are_pinned():
     )
     assert flags("say") == (
         "--output -o text --file -f --voice --seed --speed --language --pronunciations --url --api-key "
-        "--model --voices --device"
+        "--model --voices --device --dtype --codec-dtype --n-q"
     )
     assert flags("bench", "step") == (
         "--model --size --codec --frames-per-step --batch-sizes --frames --words --baseline "
-        "--baseline-up-to --profile --json --markdown --plot --voices --device --dtype --n-q --eager"
+        "--baseline-up-to --profile --json --markdown --plot --voices --device --dtype --codec-dtype "
+        "--n-q --eager"
     )
+    assert flags("bench", "estimate") == "--gpu --words --model --size --n-q --codec-dtype --json"
     assert flags("bench", "load") == (
         "--url --api-key --format --sample-rate --voice --streams --search --max-streams --target-ms "
-        "--target-percent --seconds --words --tokens-per-second --barge-in-percent --buffer-ms --start-words "
-        "--timeout --seed --processes --json --plot"
+        "--target-percent --seconds --words --spread-percent --tokens-per-second --barge-in-percent "
+        "--buffer-ms --start-words --timeout --seed --processes --json --plot"
     )
     assert flags("voices", "list") == "--url --api-key --model --voices --voice-encoder"
     assert flags("voices", "add") == "file --name --url --admin-key --model --voices --voice-encoder"
     assert flags("voices", "check") == "paths --model --voices --voice-encoder"
-    assert flags("bench", "accuracy") == "--model --size --frames --device"
+    assert flags("bench", "accuracy") == "--model --size --frames --device --audio"
     assert flags("bench", "operations") == "--model --size"
     assert flags("bench", "checkpoint") == "folder --size --codec"
     assert flags("codec", "encode") == "inputs --output -o --model --format --n-q --device --dtype"
@@ -84,14 +78,6 @@ def test_say_writes_the_same_speech_with_and_without_a_server(say, piper_server,
         assert "100%" in done.stderr
         np.testing.assert_allclose(decode((tmp_path / "out.wav").read_bytes()), expected, atol=1e-4)
     assert [file.name for file in tmp_path.iterdir()] == ["out.wav"]
-
-
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
-def test_text_is_read_as_people_save_it(tmp_path, encoding):
-    (tmp_path / "text").write_bytes("We’ll try\r\nthe café.".encode(encoding))
-    assert read_text(tmp_path / "text") == "We’ll try\r\nthe café."
 
 
 @pytest.mark.parametrize("entries", ['# Names\r\nSQL = "sequel"', '{"SQL": "sequel"}'])
@@ -206,7 +192,7 @@ def test_a_benchmark_stops_if_streams_end_without_audio():
             flags[:], self.errors = Flag.IS_EOS, {0: "no voices"}
 
     with pytest.raises(SetupError, match="without audio: no voices"):
-        Workload(Failing(), slots=1, words=2).measure(frames=1)
+        ServiceWorkload(Failing(), slots=1, words=2).measure(frames=1)
 
 
 def test_bench_checkpoint_does_not_overwrite_a_model(checkpoint):

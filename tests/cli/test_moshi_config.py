@@ -3,15 +3,14 @@
 import logging
 
 import pytest
-from serving import KEY, run, running_server
-from test_cli import assert_fails
+from support.serving import KEY, assert_fails, run, running_server
 from websockets import InvalidStatus
 
-from voxtick.cli import options
-from voxtick.cli.first_models import first_models
-from voxtick.cli.moshi_config import read_moshi_config
-from voxtick.engine.dsm import files
-from voxtick.voices.errors import SetupError
+from voxtick.cli.options import shared as options
+from voxtick.cli.options.first_models import first_models
+from voxtick.cli.options.moshi_config import read_moshi_config
+from voxtick.common.errors import SetupError
+from voxtick.engine.models.kyutai.checkpoint import files
 
 VOICES = "hf-snapshot://kyutai/tts-voices/**/*.safetensors"
 TOP = f"""
@@ -148,8 +147,9 @@ def test_a_worker_serves_each_module_at_its_path_with_the_files_keys(tmp_path):
     [("worker", TOP, "0.0.0.0"), ("worker", "", "127.0.0.1"), ("serve", TOP, "127.0.0.1")],
 )
 def test_only_a_worker_with_keys_listens_on_every_address(tmp_path, monkeypatch, verb, top, host):
-    from voxtick.cli import main, serve
-    from voxtick.gateway import server
+    from voxtick.cli import main
+    from voxtick.cli.commands import serve
+    from voxtick.gateway.web import server
 
     def listen(*address):
         raise SetupError(address)

@@ -6,10 +6,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import makers
 import psutil
 import torch
-from coding import KANI, random_codes
+from support import makers
+from support.coding import KANI, random_codes
 
 from voxtick.bench.step import in_fresh_process
 from voxtick.bench.synthetic_codecs import write_codec

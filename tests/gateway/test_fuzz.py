@@ -14,10 +14,10 @@ from schemathesis.specs.openapi.checks import (
     response_schema_conformance,
     status_code_conformance,
 )
-from serving import ADMIN, running_server
+from support.serving import ADMIN, running_server
 from websockets import ConnectionClosed
 
-from voxtick.gateway.native_wire import Open
+from voxtick.gateway.api.native.wire import Open
 
 SCALARS = st.one_of(
     st.none(),

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from serving import ADMIN, running_server
+from support.serving import ADMIN, running_server
 
 MINUTES, CALLERS = 10, 8
 FLAT_MB = 5  # over the second half
@@ -43,7 +43,9 @@ def call(server, rng):
 @pytest.mark.soak
 @pytest.mark.timeout(60 * (MINUTES + 5))
 def test_memory_is_flat(checkpoint):
-    with running_server("--model", checkpoint, "--slots", 16, "--admin-key", ADMIN) as server:
+    options = ["--model", checkpoint, "--slots", 16, "--admin-key", ADMIN]
+    # The callers offer more than a CPU carries, and each call has to run for its leaks to show.
+    with running_server(*options, overload=True, own_children=True) as server:
         server.load("hum", source="hum")
         gateway, ends_at = psutil.Process(server.process.pid), time.monotonic() + 60 * MINUTES
 

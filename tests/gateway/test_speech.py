@@ -7,77 +7,119 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from listening import decode, word_error_rate
-from serving import running_server, wait_until
+from support.listening import decode, word_error_rate
+from support.serving import KEY, running_server, wait_until
 
-from voxtick.engine.config import KYUTAI_MODEL, Config
-from voxtick.engine.piper import model
-from voxtick.engine.piper.alignment import word_spans
-from voxtick.engine.piper.speaker import Speaker, _mark_letters
-from voxtick.engine.slots import Phase, Sampling, Word
-from voxtick.engine.voice_setup import PIPER_VOICE, download_piper_voice
-from voxtick.gateway.audio import streaming_wav_header, to_s16le
-from voxtick.voices.errors import SetupError
-from voxtick.voices.hub import download_file
-from voxtick.voices.piper_file import PiperFile
+from voxtick.bench.codec_accuracy import signal_to_noise
+from voxtick.bench.listener import RATE, windows
+from voxtick.bench.quality_texts import SENTENCES
+from voxtick.cli.main import app
+from voxtick.common.errors import SetupError, VoxtickError
+from voxtick.common.hub import download_file
+from voxtick.engine.interface.config import KYUTAI_MODEL, Config
+from voxtick.engine.interface.slots import Phase, Sampling, Word
+from voxtick.engine.models.phrase import model
+from voxtick.engine.models.phrase.alignment import word_spans
+from voxtick.engine.models.piper.family import PIPER
+from voxtick.engine.models.piper.speaker import PiperSpeaker, _mark_letters
+from voxtick.engine.models.piper.voices import PIPER_VOICE, download_piper_voice
+from voxtick.gateway.audio.encoding import streaming_wav_header, to_s16le
+from voxtick.voices.formats import VoiceFile
 
 MIMI = "kyutai/mimi"
-TEXTS = [
-    "Thank you for calling. How can I help you today?",
-    "Your order left the warehouse this morning, and it should arrive before the weekend.",
-    "I am sorry, I did not catch that. Could you say it again more slowly?",
-    "The weather will be cold and windy tomorrow, so remember to bring a warm coat.",
-    "I have booked a table for four people near the window.",
-    "Please hold the line while I look for your account.",
-    "If you would like to speak to a person, just tell me and I will transfer the call.",
-    "The train to the airport leaves every twenty minutes from the second platform.",
-    "We have changed your password and sent a message to your phone.",
-    "Turn left at the next corner, then walk past the library until you see the river.",
-    "Is there anything else that you would like to know about the new plan?",
-    "Doctor Miller can see you on Thursday afternoon, if that works for you.",
-]
 
 
-def speak_four_at_once(server):
+def quality(folder, texts, *options):
+    """In this process, which has imported Whisper's libraries for other tests too."""
+    (folder / "texts.txt").write_text("\n".join(texts))
+    options = ["--texts", folder / "texts.txt", "--json", folder / "quality.json", *options]
+    app(["bench", "quality", *map(str, options)], standalone_mode=False)
+    results = json.loads((folder / "quality.json").read_text())
+    assert [each["text"] for each in results["utterances"]] == texts
+    return results
+
+
+def assert_four_at_once_are_understood(server, folder):
+    # In threes, since Whisper takes as long for a short clip as for 30 s.
+    texts = [" ".join(SENTENCES[start : start + 3]) for start in range(0, len(SENTENCES), 3)]
+    results = quality(folder, texts, "--url", server.url, "--api-key", KEY, "--streams", 4)
+    assert results["word_error_rate"] <= 0.08
+    assert "warehouse" in results["utterances"][0]["heard"]
+    starts = [text.split()[:4] for text in texts]
     with ThreadPoolExecutor(4) as pool:
-        replies = list(pool.map(lambda seed: server.say(TEXTS[seed], seed=seed), range(len(TEXTS))))
-    assert [reply.words for reply in replies] == [text.split() for text in TEXTS]
-    return [reply.pcm for reply in replies]
+        assert list(pool.map(lambda words: server.say(" ".join(words)).words, starts)) == starts
 
 
-def error_rate_in_threes(clips):
-    """Whisper takes as long for a short clip as for 30 s."""
-    groups = [slice(start, start + 3) for start in range(0, len(TEXTS), 3)]
-    return word_error_rate(
-        [" ".join(TEXTS[group]) for group in groups], [np.concatenate(clips[group]) for group in groups]
-    )
-
-
-def test_whisper_reads_four_piper_clients_at_once(piper_server):
+def test_whisper_reads_four_piper_clients_at_once(piper_server, tmp_path):
     assert piper_server.log.startswith("Model: piper on cpu, the default")
-    assert error_rate_in_threes(speak_four_at_once(piper_server)) <= 0.08
+    assert_four_at_once_are_understood(piper_server, tmp_path)
 
 
 @pytest.mark.real_weights
 @pytest.mark.timeout(3600)
-def test_whisper_reads_four_kyutai_clients_at_once():
+def test_whisper_reads_four_kyutai_clients_at_once(tmp_path):
     device = "cuda" if torch.cuda.is_available() else "cpu"
     voices = "hf-snapshot://kyutai/tts-voices/unmute-prod-website/*.safetensors"
-    with running_server(
-        "--model", KYUTAI_MODEL, "--voices", voices, "--device", device, patience=3000
-    ) as server:
-        assert error_rate_in_threes(speak_four_at_once(server)) <= 0.08
+    options = ["--model", KYUTAI_MODEL, "--voices", voices, "--device", device]
+    # A CPU would not admit four streams of this model at once.
+    with running_server(*options, patience=3000, overload=True) as server:
+        assert_four_at_once_are_understood(server, tmp_path)
 
 
-def test_speech_survives_the_published_mimi_and_its_codes_are_those_of_transformers(piper_server):
+def test_bench_quality_fails_a_hum_and_keeps_its_audio(tmp_path):
+    results = quality(tmp_path, ["Please hold the line."], "--model", "hum", "--audio", tmp_path / "kept")
+    assert results["word_error_rate"] >= 0.75
+    pcm = decode((tmp_path / "kept" / "00.wav").read_bytes())
+    assert len(pcm) / 24_000 == results["utterances"][0]["seconds"] and pcm.std() > 0.01
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        ([" "], [], "has no text"),
+        (["Hi"], ["--whisper", "./absent"], "not the folder of a Whisper model"),
+        (["Hi"], ["--url", "{url}", "--model", "piper"], "not both"),
+        (["Hi"], ["--url", "{url}", "--dtype", "int8"], "a server has its own"),
+        (["Hi"], ["--model", "piper", "--codec-dtype", "int8"], "codec_dtype"),
+    ],
+)
+def test_bench_quality_refuses_bad_input(texts, options, message, piper_server, tmp_path):
+    with pytest.raises(VoxtickError, match=message):
+        quality(tmp_path, texts, *(each.format(url=piper_server.url) for each in options))
+
+
+def test_long_audio_is_cut_in_its_pauses_and_none_is_lost():
+    audio = np.random.default_rng(0).standard_normal(70 * RATE, np.float32)
+    for second in (24, 51):
+        audio[second * RATE : (second + 1) * RATE] = 0
+    parts = list(windows(audio))
+    assert [cut // RATE for cut in np.cumsum([len(part) for part in parts])] == [24, 51, 70]
+    np.testing.assert_array_equal(np.concatenate(parts), audio)
+
+
+@pytest.fixture
+def published_mimi():
     try:
         download_file(MIMI, "model.safetensors")
     except SetupError as error:
         pytest.skip(str(error))
+
+
+def test_float16_adds_little_noise_to_the_published_mimi(published_mimi, piper_server, tmp_path):
+    pcm = piper_server.say("Good morning.", seed=1).pcm
+    (tmp_path / "speech.wav").write_bytes(streaming_wav_header() + to_s16le(pcm))
+    decibels = signal_to_noise(MIMI, "cpu", tmp_path / "speech.wav")
+    assert 80 > decibels["float16"] > 50 > decibels["bfloat16"] > 25
+
+
+def test_speech_survives_the_published_mimi_and_its_codes_are_those_of_transformers(
+    published_mimi, piper_server
+):
     from transformers import MimiModel
 
-    spoken = [piper_server.say(text, seed=1).pcm for text in TEXTS[:2]]
-    with running_server("--model", MIMI, "--n-q", 8) as server, server.native() as socket:
+    spoken = [piper_server.say(text, seed=1).pcm for text in SENTENCES[:2]]
+    # On a busy machine the second stream would wait for the first, for longer than the queue allows.
+    with running_server("--model", MIMI, "--n-q", 8, overload=True) as server, server.native() as socket:
         bodies = [streaming_wav_header() + to_s16le(pcm) for pcm in spoken]
         clips = [
             server.http("POST", "/v1/models/mimi/encode", content=body).json()["codes"] for body in bodies
@@ -88,7 +130,7 @@ def test_speech_survives_the_published_mimi_and_its_codes_are_those_of_transform
                 socket.send("codes", id, codes=[frame])
             socket.send("end", id)
         heard = [socket.until("done", id).pcm for id in range(len(clips))]
-    assert word_error_rate(TEXTS[:2], heard) <= 0.08
+    assert word_error_rate(SENTENCES[:2], heard) <= 0.08
 
     theirs, codes = MimiModel.from_pretrained(MIMI), torch.tensor(clips[:1])
     with torch.no_grad():
@@ -100,8 +142,8 @@ def test_speech_survives_the_published_mimi_and_its_codes_are_those_of_transform
 
 
 def test_opus_holds_the_same_speech(piper_server):
-    pcm = piper_server.say(TEXTS[0], seed=1).pcm
-    opus = decode(b"".join(piper_server.say(TEXTS[0], seed=1, format="OggOpus").messages))
+    pcm = piper_server.say(SENTENCES[0], seed=1).pcm
+    opus = decode(b"".join(piper_server.say(SENTENCES[0], seed=1, format="OggOpus").messages))
     assert np.corrcoef(pcm, opus)[0, 1] > 0.9
 
 
@@ -190,14 +232,14 @@ def test_a_piper_stream_keeps_a_voice_that_is_deleted_and_unloaded_between_its_s
 ):
     monkeypatch.setattr(model, "SPEAKERS_KEPT_IN_MEMORY", 0)
     piper, voice = (
-        model.PiperModel(1, Config(hf_repo="piper", device="cpu")),
+        PIPER.load(1, Config(hf_repo="piper", device="cpu")),
         download_piper_voice(PIPER_VOICE),
     )
     for suffix in ("", ".json"):
         (tmp_path / f"a.onnx{suffix}").symlink_to(f"{voice}{suffix}")
     kept = None
     for _ in range(2):
-        kept = piper.open(0, (PiperFile(tmp_path / "a.onnx", 1),), Sampling())
+        kept = piper.open(0, (VoiceFile(tmp_path / "a.onnx", 1),), Sampling())
         piper.push(0, Word("Hello."))
         wait_until(lambda: piper.compute([0]) or piper.phase(0) is Phase.SPEAKING)
         assert piper.tick([0])().voiced == [0]
@@ -215,6 +257,6 @@ def test_a_phrase_too_long_for_one_run_keeps_its_word_times(piper_server):
 
 
 def test_piper_says_the_letter_a_in_a_code():
-    speaker = Speaker(download_piper_voice(PIPER_VOICE))
+    speaker = PiperSpeaker(download_piper_voice(PIPER_VOICE))
     for text, letters in (("A B one A two", 2), ("A dog", 0)):
         assert "".join(speaker._phonemes(" ".join(_mark_letters(text.split())))).count("eɪ") == letters

@@ -13,12 +13,12 @@ import kubernetes_validate
 import pytest
 import typer
 import yaml
-from callers import calling
-from serving import ADMIN, KEY, Server, free_port, running_server, wait_until
+from support.callers import calling
+from support.serving import ADMIN, KEY, Server, free_port, running_server, wait_until
 
 from voxtick.cli.main import app
 
-DEPLOY = Path(__file__).parents[1] / "deploy"
+DEPLOY = Path(__file__).parents[2] / "deploy"
 HAPROXY = shutil.which("haproxy", path=f"{os.environ['PATH']}:/usr/sbin")
 needs_haproxy = pytest.mark.skipif(HAPROXY is None, reason="HAProxy is not installed")
 
@@ -41,6 +41,7 @@ def haproxy(ports, folder):
 
 
 @needs_haproxy
+@pytest.mark.slow
 def test_two_servers_restart_in_turn_under_load_and_no_stream_is_cut_or_lost(tmp_path):
     with ExitStack() as stack:
 

@@ -1,9 +1,9 @@
 """The examples in the docs run."""
 
 import numpy as np
-from examples import run_example
-from listening import decode
-from serving import KEY
+from support.examples import run_example
+from support.listening import decode
+from support.serving import KEY
 
 
 def test_the_engine_example(checkpoint):

@@ -9,15 +9,16 @@ from pathlib import Path
 
 import httpx
 import pytest
-from serving import running_server
+from support.serving import running_server
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 
 
 @pytest.fixture
-def source(tmp_path):
+def source(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # It could put another copy ahead of the installed one.
     junk = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__")
     return shutil.copytree(ROOT, tmp_path / "source", ignore=junk)
 
@@ -53,7 +54,7 @@ def test_an_installed_copy_serves(origin, source, checkpoint, tmp_path):
 
     where = [python, "-c", "import voxtick.engine; print(voxtick.engine.__file__)"]
     assert subprocess.check_output(where, cwd=tmp_path, text=True).startswith(str(packages))
-    for folder in ("bench", "cli", "engine", "gateway", "voices"):
+    for folder in ("bench", "cli", "common", "engine", "gateway", "voices"):
         assert files_in(packages / "voxtick" / folder) == files_in(ROOT / folder)
 
     model = checkpoint if origin == "wheel" else "piper"

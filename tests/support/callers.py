@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
-from serving import wait_until
+from support.serving import wait_until
 from websockets import ConnectionClosed, InvalidStatus
 
 WORDS = ["word"] * 12

@@ -5,10 +5,10 @@ import torch
 from moshi.conditioners import ConditionAttributes
 from moshi.models.loaders import CheckpointInfo
 from moshi.models.tts import Entry, TTSModel
-from stepping import PAD, VOICES, Heard
+from support.stepping import PAD, VOICES, Heard
 
-from voxtick.engine.config import Config
-from voxtick.engine.dsm.files import locate
+from voxtick.engine.interface.config import Config
+from voxtick.engine.models.kyutai.checkpoint.files import locate
 
 
 class Oracle:
@@ -19,7 +19,8 @@ class Oracle:
         )
         settings.setdefault("n_q", info.lm_config["dep_q"])
         self.tts = TTSModel.from_checkpoint_info(info, dtype=dtype, temp=0, **settings)
-        self.voices = {name: folder / "voices" / f"{name}{files.voices.suffix}" for name in VOICES}
+        suffix = files.voices.suffix if files.voice_channels else ""
+        self.voices = {name: folder / "voices" / f"{name}{suffix}" for name in VOICES}
         self._padding_between = padding_between
         self._distilled_cfg = cfg_coef if self.tts.valid_cfg_conditionings else None
         self.tts.cfg_coef = 1 if self._distilled_cfg else cfg_coef
@@ -43,7 +44,7 @@ class Oracle:
         )
         return self.generate(scripts, [self.attributes(voice, places) for voice in voices], prefixes)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def generate(self, scripts, attributes, prefixes=None):
         tts = self.tts
         tts.final_padding += 2  # moshi-server runs on for the acoustic delay, and `generate` does not.

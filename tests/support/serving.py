@@ -16,14 +16,19 @@ from urllib.parse import urlencode
 import httpx
 import msgpack
 import numpy as np
-from native import Socket
+from support import quick
+from support.forking import Forked, start_template
+from support.native import Socket
 from websockets import ConnectionClosed
 from websockets.sync.client import connect
 
 # The client's tests run in an environment that has no server, and take the checkout's.
 VOXTICK = [
-    shutil.which("voxtick", path=f"{Path(sys.executable).parent}:{Path(__file__).parents[1]}/.venv/bin")
+    shutil.which("voxtick", path=f"{Path(sys.executable).parent}:{Path(__file__).parents[2]}/.venv/bin")
 ]
+# For a checkpoint behind routes that do not care about codebooks. moshi takes half the time over these.
+TWO_CODEBOOKS = {"n_q": 2, "dep_q": 2, "delays": [0, 0, 2], "depformer_weights_per_step_schedule": [0, 1]}
+NOTHING = Path(os.devnull)
 KEY, ADMIN = "public_token", "admin_token"
 PATIENCE = 60  # Seconds. Only a hang takes this long.
 # One client, since making one takes 20 ms. It keeps no connections, since servers come and go.
@@ -32,16 +37,50 @@ HTTP = httpx.Client(timeout=4 * PATIENCE, limits=httpx.Limits(max_keepalive_conn
 
 def environment(**changes):
     """A user's."""
-    # Compiling the source anew would add half to each of hundreds of starts.
+    # Compiling the source anew would add half to each start.
     ours = ("VOXTICK_", "NO_TORCH_COMPILE", "PYTHONDONTWRITEBYTECODE")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     return kept | changes
 
 
-def run(*arguments, env=None, **options):
-    command = [*VOXTICK, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, env=environment(**env or {}), timeout=280, **options)
-    return subprocess.CompletedProcess(command, done.returncode, done.stdout.decode(), done.stderr.decode())
+def start(command, arguments, env, stdout, stderr, stdin=NOTHING, cwd=None, own_children=False):
+    """Without a command it is forked, which is quicker. Give `VOXTICK` to test a start, an exit or memory.
+
+    With `own_children`, a forked server starts its workers as usual, so that they are its children.
+    """
+    if command is None and "PYTHONPATH" in env:
+        command = VOXTICK  # It has to change what is imported.
+    arguments, env = list(map(str, arguments)), environment(**env)
+    with stdin.open("rb") as source, stdout.open("ab") as output, stderr.open("ab") as errors:
+        if command is not None:
+            return subprocess.Popen(
+                [*command, *arguments], stdin=source, stdout=output, stderr=errors, cwd=cwd, env=env
+            )
+        start_template(environment())
+        streams = dict(enumerate(each.fileno() for each in (source, output, errors)))
+        return Forked("voxtick.cli", arguments, env, cwd or Path.cwd(), streams, not own_children)
+
+
+def run(*arguments, env=None, input=b"", cwd=None, command=None):
+    with tempfile.TemporaryDirectory() as folder:
+        stdin, *outputs = (Path(folder, name) for name in ("in", "out", "errors"))
+        stdin.write_bytes(input)
+        process = start(command, arguments, env or {}, *outputs, stdin, cwd)
+        try:
+            code = process.wait(280)
+        finally:
+            process.kill()
+        done = subprocess.CompletedProcess(arguments, code, *(file.read_bytes().decode() for file in outputs))
+    if quick.REASON in done.stderr:
+        quick.needs_a_model()
+    return done
+
+
+def assert_fails(done, *phrases):
+    lines = [line for line in done.stderr.splitlines() if not line.startswith("Model: ")]
+    assert done.returncode == 1
+    assert len(lines) == 1, done.stderr
+    assert all(phrase in lines[0] for phrase in phrases), lines[0]
 
 
 def free_port():
@@ -55,10 +94,10 @@ def has_ended(pid):
 
 
 def wait_until(condition, patience=PATIENCE):
-    deadline = time.monotonic() + patience
+    deadline, pause = time.monotonic() + patience, 0.002
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
+        time.sleep(pause := min(1.5 * pause, 0.05))  # Most waits are short, and each look takes the CPU.
     return result
 
 
@@ -114,7 +153,7 @@ class Client:
 
 @dataclass
 class Server:
-    process: subprocess.Popen
+    process: subprocess.Popen | Forked
     log_file: Path
     port: int = 0
 
@@ -196,8 +235,17 @@ class Server:
 
 
 @contextmanager
-def running_server(*arguments, command=VOXTICK, patience=280, overload=True, verb="serve", key=KEY, **env):
-    """Without `overload`, what the server admits depends on how busy the machine is."""
+def running_server(
+    *arguments, command=None, patience=280, overload=False, verb="serve", key=KEY, own_children=False, **env
+):
+    """Admission is on, as it is for users.
+
+    A stream that would be alone always gets in, and hum and Piper admit as many as they have slots. What
+    Kyutai's model and the codecs admit depends on how busy the machine is, so a test that needs several of
+    their streams to run at once asks for `overload`.
+    """
+    if "hum" not in arguments:
+        quick.needs_a_model()
     with tempfile.TemporaryDirectory() as folder:
         log_file = Path(folder, "log")
         arguments = [
@@ -207,13 +255,10 @@ def running_server(*arguments, command=VOXTICK, patience=280, overload=True, ver
             "--port",
             "0",
             *["--api-key", key] * bool(key),
-            *map(str, arguments),
+            *arguments,
         ]
         arguments += ["--overload"] if overload else []
-        with log_file.open("w") as log:
-            process = subprocess.Popen(
-                [*command, *arguments], stdout=log, stderr=log, cwd=folder, env=environment(**env)
-            )
+        process = start(command, arguments, env, log_file, log_file, cwd=folder, own_children=own_children)
         server = Server(process, log_file)
 
         def ready():

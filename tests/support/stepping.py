@@ -4,7 +4,6 @@ import random
 from dataclasses import dataclass, field
 
 import numpy as np
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from voxtick.engine import Flag, init
 
@@ -84,9 +83,3 @@ def speak(service, utterances, jitter=None, meddle=lambda: []):
             if flags[slot] & Flag.IS_EOS or heard.steps == text.abandon_after:
                 del running[slot]
     return results
-
-
-def trace(function):
-    """Like a CUDA graph, the trace runs no Python again and keeps the tensors that it saw. Fake tensors have
-    no values, so tracing fails at a host sync or a shape that depends on data."""
-    return make_fx(function, tracing_mode="fake", _allow_non_fake_inputs=True)()

@@ -13,21 +13,14 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from safetensors.numpy import save
-from test_recordings import encoded, talk
+from support.voice_files import SUFFIX, embedding, encoded, talk
 
+from voxtick.common.errors import RequestError
+from voxtick.engine.models.kyutai.checkpoint.voices import EmbeddingFormat, PrefixFormat
 from voxtick.voices import library as library_module
-from voxtick.voices.errors import RequestError
-from voxtick.voices.formats import VoiceFormat
 from voxtick.voices.library import Library
 from voxtick.voices.sources import open_source
 from voxtick.voices.store import add_voice, remove_voice
-
-SUFFIX = ".1e68beda@240.safetensors"
-
-
-def embedding(value, shape=(1, 512, 125), name="speaker_wavs", dtype="f4"):
-    return save({name: np.full(shape, value, dtype)})
 
 
 def write(file, data):
@@ -36,7 +29,7 @@ def write(file, data):
 
 
 def open_library(*addresses):
-    return Library(VoiceFormat("embedding", SUFFIX, 512), list(map(open_source, addresses)), encode=None)
+    return Library(EmbeddingFormat(SUFFIX, 512), list(map(open_source, addresses)), encode=None)
 
 
 def settled(library):
@@ -160,7 +153,7 @@ def test_an_uploaded_recording_replaces_only_the_voice_that_it_names(tmp_path):
     old, new = encoded(talk(2)), encoded(talk(3), "flac", "flac")
     for name in ("a.wav", "a.flac", "b.mp3"):
         write(tmp_path / name, old)
-    library = Library(VoiceFormat("prefix", has_encoder=True), [open_source(tmp_path)], encode=None)
+    library = Library(PrefixFormat(), [open_source(tmp_path)], encode=None)
     stored = [add_voice(library, name, io.BytesIO(new)) for name in ("a.flac", "a.ogg", "b")]
     assert stored == [("a.flac", True), ("a.ogg", False), ("b.wav", True)]
     assert settled(library) == (["a.flac", "a.ogg", "a.wav", "b.wav"], {})
@@ -172,9 +165,7 @@ def test_slow_voices_do_not_hold_up_an_embedding(tmp_path):
         write(tmp_path / f"{number}.wav", encoded(talk(2)))
     write(tmp_path / f"quick{SUFFIX}", embedding(1))
     go_on = threading.Event()
-    library = Library(
-        VoiceFormat("embedding", SUFFIX, 512, True), [open_source(tmp_path)], lambda _: go_on.wait(60)
-    )
+    library = Library(EmbeddingFormat(SUFFIX, 512, True), [open_source(tmp_path)], lambda _: go_on.wait(60))
     slow = [library.request(library.find(str(number))) for number in range(20)]
     assert value(library, "quick") == 1
     assert not any(voice.done() for voice in slow)

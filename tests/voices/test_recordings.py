@@ -2,28 +2,13 @@
 
 import io
 
-import av
 import numpy as np
 import pytest
+from support.voice_files import encoded, talk
 
-from voxtick.gateway.audio import streaming_wav_header, to_s16le
-from voxtick.voices.errors import RequestError
+from voxtick.common.errors import RequestError
+from voxtick.gateway.audio.encoding import streaming_wav_header, to_s16le
 from voxtick.voices.recording import Recording, read_recording
-
-
-def talk(seconds, rate=24_000, level=0.3):
-    """A tone in syllables."""
-    time = np.arange(int(seconds * rate)) / rate
-    return (level * np.sin(2 * np.pi * 200 * time) * np.sin(2 * np.pi * 1.7 * time) ** 2).astype(np.float32)
-
-
-def encoded(pcm, container="wav", codec="pcm_s16le", rate=24_000, layout="mono"):
-    with av.open(data := io.BytesIO(), "w", container) as file:
-        stream = file.add_stream(codec, rate, layout=layout)
-        frame = av.AudioFrame.from_ndarray(np.atleast_2d(pcm), "fltp", layout)
-        frame.sample_rate, frame.pts = rate, 0
-        file.mux(stream.encode(frame) + stream.encode(None))
-    return data.getvalue()
 
 
 def read(data):

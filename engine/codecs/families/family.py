@@ -4,24 +4,24 @@ from typing import Protocol
 
 from torch import nn
 
-from .checkpoint import Checkpoint
-from .files import CodecFile
-from .format import CodeFormat
-from .network import Layer, Network
+from ...interface.code_format import CodeFormat
+from ..nn.network import CodecNetwork, Layer
+from ..weights.files import CodecFile
+from ..weights.reading import WeightFile
 
 
-class Family(Protocol):
+class CodecFamily(Protocol):
     """Its methods raise `SetupError` for a checkpoint that is not as published."""
 
     format: CodeFormat
-    suits_16_bits: bool = False  # Then its decoder's default on a GPU is bfloat16.
+    suits_16_bits: bool = False  # If so, the decoder's default type on a GPU is bfloat16.
 
-    def __init__(self, checkpoint: Checkpoint, file: CodecFile) -> None: ...
+    def __init__(self, checkpoint: WeightFile, file: CodecFile) -> None: ...
 
     @staticmethod
-    def recognises(checkpoint: Checkpoint) -> bool: ...
+    def recognises(checkpoint: WeightFile) -> bool: ...
 
-    def decoder(self, network: Network) -> list[Layer]:
+    def decoder(self, network: CodecNetwork) -> list[Layer]:
         return []
 
     def encoder(self) -> nn.Module:
@@ -29,4 +29,4 @@ class Family(Protocol):
         ...
 
     def check_complete(self) -> None:
-        """Once both halves have been made."""
+        """Refuses tensors that were left over. It is called once the decoder and the encoder are made."""

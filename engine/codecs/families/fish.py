@@ -6,28 +6,28 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..paged_cache import AttentionShape
-from .checkpoint import Checkpoint
-from .encoding import HEAD_DIM, rope_frequencies
-from .family import Family
-from .files import CodecFile
+from ...interface.code_format import CodeFormat
+from ...runtime.paged_cache import AttentionShape
+from ..nn.encoding import HEAD_DIM, rope_frequencies
+from ..nn.layers import CausalConv, CausalUpsample, Chain, Codebooks, GroupedUpsample, Snake, stateless
+from ..nn.network import CodecNetwork, Layer
+from ..nn.transformer import Block, Transformer
+from ..weights.files import FISH_MARK, CodecFile
+from ..weights.reading import WeightFile
+from ..weights.tensors import Tensors
+from .family import CodecFamily
 from .fish_encoder import fish_encoder
 from .fish_parts import DILATIONS, WINDOW, convnext, quantizers, rotations, transformer
-from .format import CodeFormat
-from .layers import CausalConv, CausalUpsample, Chain, Codebooks, GroupedUpsample, Snake, stateless
-from .network import Layer, Network
-from .tensors import Tensors
-from .transformer import Block, Transformer
 
 SAMPLE_RATE = 44_100
 PREFIX = "generator."  # in a checkpoint from training
 UNUSED = r"\.(causal_mask|freqs_cis)$"
 
 
-class FishCodec(Family):
+class FishCodec(CodecFamily):
     suits_16_bits = True
 
-    def __init__(self, checkpoint: Checkpoint, file: CodecFile) -> None:
+    def __init__(self, checkpoint: WeightFile, file: CodecFile) -> None:
         self._tensors = tensors = Tensors.within(checkpoint.tensors, PREFIX)
         self._quantizers = quantizers(tensors)
         self._width = len(self._quantizers[0].expand[0])
@@ -39,10 +39,10 @@ class FishCodec(Family):
         self.format = CodeFormat("Fish's codec", SAMPLE_RATE, math.prod(rates), sizes)
 
     @staticmethod
-    def recognises(checkpoint: Checkpoint) -> bool:
-        return any("quantizer.semantic_quantizer." in name for name in checkpoint.tensors)
+    def recognises(checkpoint: WeightFile) -> bool:
+        return any(FISH_MARK in name for name in checkpoint.tensors)
 
-    def decoder(self, network: Network) -> list[Layer]:
+    def decoder(self, network: CodecNetwork) -> list[Layer]:
         weights, biases = zip(*(each.expand for each in self._quantizers), strict=True)
         return [
             Codebooks(network, [each.book for each in self._quantizers]),
@@ -53,7 +53,7 @@ class FishCodec(Family):
             *self._synthesizer(network),
         ]
 
-    def _transformer(self, network: Network) -> list[Layer]:
+    def _transformer(self, network: CodecNetwork) -> list[Layer]:
         place, (layers, last_norm) = (
             network.place,
             transformer(self._tensors / "quantizer.post_module", self._width),
@@ -74,7 +74,7 @@ class FishCodec(Family):
             stateless(place.norm(last_norm)),
         ]
 
-    def _doubler(self, network: Network, at: Tensors) -> list[Layer]:
+    def _doubler(self, network: CodecNetwork, at: Tensors) -> list[Layer]:
         weight, bias = (at / "0.conv").affine(self._width, self._width, None)
         mix, norm, expand, contract = convnext(at / 1, self._width)
         block = [
@@ -85,7 +85,7 @@ class FishCodec(Family):
         ]
         return [CausalUpsample(network, weight, bias, weight.shape[2]), Chain(block, residual=True)]
 
-    def _synthesizer(self, network: Network) -> list[Layer]:
+    def _synthesizer(self, network: CodecNetwork) -> list[Layer]:
         first, *_, last_snake, last = (self._tensors / "decoder.model").numbered()
         weight, bias = (first / "conv").affine(None, self._width, None)
         layers: list[Layer] = [CausalConv(network, weight, bias)]

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..kernels.linear import Norm
-from .encoding import HEAD_DIM, Conv, InPieces, Op, Residual, rope_frequencies, whole_frames
+from ...kernels.linear import Norm
+from ..nn.encoding import HEAD_DIM, Conv, InPieces, Op, Residual, rope_frequencies, whole_frames
+from ..weights.tensors import Tensors
 from .fish_parts import DILATIONS, ENCODER_WINDOW, WINDOW, Quantizer, convnext, rotations, transformer
-from .tensors import Tensors
 
 
 def fish_encoder(tensors: Tensors, quantizers: list[Quantizer], frame_samples: int) -> nn.Module:

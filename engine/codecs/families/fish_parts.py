@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...voices.errors import SetupError
-from ..kernels.linear import Norm
-from .encoding import HEAD_DIM
-from .tensors import Tensors
+from ....common.errors import SetupError
+from ...kernels.linear import Norm
+from ..nn.encoding import HEAD_DIM
+from ..weights.tensors import Tensors
 
 # The file does not state these.
 DILATIONS = (1, 3, 9)
@@ -23,7 +23,7 @@ class Quantizer(NamedTuple):
     expand: Affine
 
 
-class Layer(NamedTuple):
+class FishLayer(NamedTuple):
     attention_norm: Norm
     qkv: Tensor
     out: Tensor
@@ -46,16 +46,16 @@ def quantizers(tensors: Tensors) -> list[Quantizer]:
     return found
 
 
-def transformer(tensors: Tensors, width: int) -> tuple[list[Layer], Norm]:
+def transformer(tensors: Tensors, width: int) -> tuple[list[FishLayer], Norm]:
     if width % HEAD_DIM:
         raise SetupError(f"its transformer's width, {width}, is not a multiple of {HEAD_DIM}")
 
     def norm(at: Tensors) -> Norm:
         return Norm(at.weight(width), None, 1e-5)
 
-    def layer(at: Tensors) -> Layer:
+    def layer(at: Tensors) -> FishLayer:
         inner = len(gates := at.take("feed_forward.w1.weight", None, width))
-        return Layer(
+        return FishLayer(
             norm(at / "attention_norm"),
             at.take("attention.wqkv.weight", 3 * width, width),
             at.take("attention.wo.weight", width, width),

@@ -1,5 +1,7 @@
 """Kyutai's Mimi. moshi holds the weights and runs the encoder, and the decoder is ours."""
 
+from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -9,40 +11,40 @@ from moshi.modules.seanet import SEANetResnetBlock
 from moshi.utils.compile import no_compile
 from torch import Tensor, nn
 
-from ...voices.errors import SetupError
-from ..paged_cache import AttentionShape
-from .checkpoint import Checkpoint
-from .encoding import PIECE_SAMPLES, in_pieces, whole_frames
-from .family import Family
-from .files import CodecFile
-from .format import CodeFormat
-from .layers import CausalConv, CausalUpsample, Chain, Codebooks, GroupedUpsample, stateless
+from ....common.errors import SetupError
+from ...interface.code_format import CodeFormat
+from ...runtime.paged_cache import AttentionShape
+from ..nn.encoding import PIECE_SAMPLES, in_pieces, whole_frames
+from ..nn.layers import CausalConv, CausalUpsample, Chain, Codebooks, GroupedUpsample, stateless
+from ..nn.network import CodecNetwork, Layer
+from ..nn.transformer import Block, Transformer
+from ..weights.files import MIMI_MARK, CodecFile
+from ..weights.reading import WeightFile
+from .family import CodecFamily
 from .mimi_weights import read_mimi
-from .network import Layer, Network
-from .transformer import Block, Transformer
 
 CONVOLUTIONS_REACH = 4  # frames
 TRANSFORMER_PIECE = 2000  # steps
 
 
-class Mimi(Family):
-    def __init__(self, checkpoint: Checkpoint, file: CodecFile) -> None:
+class Mimi(CodecFamily):
+    def __init__(self, checkpoint: WeightFile, file: CodecFile) -> None:
         self._mimi = mimi = read_mimi(checkpoint.tensors, file)
         sizes = (mimi.cardinality,) * mimi.total_codebooks
         self.format = CodeFormat("Mimi", mimi.sample_rate, mimi.frame_size, sizes, takes_fewer=True)
 
     @staticmethod
-    def recognises(checkpoint: Checkpoint) -> bool:
-        return any(name.startswith("decoder_transformer.") for name in checkpoint.tensors)
+    def recognises(checkpoint: WeightFile) -> bool:
+        return any(name.startswith(MIMI_MARK) for name in checkpoint.tensors)
 
-    def decoder(self, network: Network) -> list[Layer]:
+    def decoder(self, network: CodecNetwork) -> list[Layer]:
         return mimi_decoder(network, self._mimi, len(self.format.sizes))
 
     def encoder(self) -> nn.Module:
         return MimiEncoder(self._mimi, len(self.format.sizes))
 
 
-def mimi_decoder(network: Network, mimi: Any, codebooks: int) -> list[Layer]:
+def mimi_decoder(network: CodecNetwork, mimi: Any, codebooks: int) -> list[Layer]:
     # The semantic and the acoustic codebooks are summed apart, since each group has its own projection.
     groups, semantic = (mimi.quantizer.rvq_first, mimi.quantizer.rvq_rest), mimi.quantizer.n_q_semantic
     books = [layer.embedding for group in groups for layer in group.vq.layers][:codebooks]
@@ -54,11 +56,11 @@ def mimi_decoder(network: Network, mimi: Any, codebooks: int) -> list[Layer]:
         CausalConv(network, torch.cat([group.output_proj.weight for group in groups], 1), None),
         GroupedUpsample(network, upsample.weight, None, upsample.stride[0]),
         Transformer(network, blocks, AttentionShape.of(transformer), upsample.stride[0]),
-        *(_convert(network, module) for module in mimi.decoder.model),
+        *_convert_all(network, mimi.decoder.model),
     ]
 
 
-def _block(network: Network, layer: Any) -> Block:
+def _block(network: CodecNetwork, layer: Any) -> Block:
     expand = network.linear(layer.linear1.weight, norm=layer.norm2)
     return Block(
         network.linear(layer.self_attn.in_projs[0].weight, norm=layer.norm1),
@@ -68,17 +70,28 @@ def _block(network: Network, layer: Any) -> Block:
     )
 
 
-def _convert(network: Network, module: Any) -> Layer:
+def _convert_all(network: CodecNetwork, modules: Iterable[Any]) -> list[Layer]:
+    """Each ELU becomes part of the convolution after it."""
+    return [
+        _convert(network, module, elu=_is_elu(before))
+        for before, module in pairwise([None, *modules])
+        if not _is_elu(module)
+    ]
+
+
+def _is_elu(module: Any) -> bool:
+    return isinstance(module, nn.ELU) and module.alpha == 1
+
+
+def _convert(network: CodecNetwork, module: Any, elu: bool) -> Layer:
     if isinstance(module, StreamingConv1d) and module.pad_mode == "constant":
         conv: Any = module.conv.conv
-        return CausalConv(network, conv.weight, conv.bias, conv.dilation[0])
+        return CausalConv(network, conv.weight, conv.bias, conv.dilation[0], elu=elu)
     if isinstance(module, StreamingConvTranspose1d):
         conv = module.convtr.convtr
-        return CausalUpsample(network, conv.weight, conv.bias, conv.stride[0])
-    if isinstance(module, SEANetResnetBlock) and isinstance(module.shortcut, nn.Identity):
-        return Chain([_convert(network, inner) for inner in module.block], residual=True)
-    if isinstance(module, nn.ELU) and module.alpha == 1:
-        return stateless(F.elu)
+        return CausalUpsample(network, conv.weight, conv.bias, conv.stride[0], elu)
+    if isinstance(module, SEANetResnetBlock) and isinstance(module.shortcut, nn.Identity) and not elu:
+        return Chain(_convert_all(network, module.block), residual=True)
     raise SetupError(f"this checkpoint's Mimi has a {type(module).__name__} layer that voxtick cannot run")
 
 

@@ -8,10 +8,10 @@ import torch
 from moshi.models import loaders
 from torch import Tensor
 
-from ...voices.errors import SetupError
-from .encoding import HEAD_DIM
-from .files import CodecFile
-from .tensors import Tensors
+from ....common.errors import SetupError
+from ..nn.encoding import HEAD_DIM
+from ..weights.files import CodecFile
+from ..weights.tensors import Tensors
 
 TO_MOSHI = {
     r"^decoder\.layers\.(2|5|8|11)\.conv\.": r"decoder.model.\1.convtr.convtr.",

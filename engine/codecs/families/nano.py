@@ -6,23 +6,23 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from ...voices.errors import SetupError
-from .checkpoint import Checkpoint
-from .encoding import Conv, InPieces, Mean, Op, Residual, whole_frames
-from .family import Family
-from .files import CodecFile
-from .format import CodeFormat
-from .layers import CausalConv, Chain, Codebooks, GroupedUpsample, Snake, mean_of, stateless
+from ....common.errors import SetupError
+from ...interface.code_format import CodeFormat
+from ..nn.encoding import Conv, InPieces, Mean, Op, Residual, whole_frames
+from ..nn.layers import CausalConv, Chain, Codebooks, GroupedUpsample, Snake, mean_of, stateless
+from ..nn.network import CodecNetwork, Layer
+from ..weights.files import CodecFile
+from ..weights.reading import WeightFile
+from ..weights.tensors import Tensors
+from .family import CodecFamily
 from .nano_config import NanoConfig
-from .network import Layer, Network
-from .tensors import Tensors
 
 KANI_ID_OFFSET = 64410  # in KaniTTS's first version
 FOR_TRAINING = r"^[^.]*(discriminator|loss|slm_|speaker_encoder)"
 
 
-class NanoCodec(Family):
-    def __init__(self, checkpoint: Checkpoint, file: CodecFile) -> None:
+class NanoCodec(CodecFamily):
+    def __init__(self, checkpoint: WeightFile, file: CodecFile) -> None:
         self._config = config = NanoConfig.read(checkpoint.settings)
         self._tensors = Tensors(checkpoint.tensors)
         quantizer = config.vector_quantizer
@@ -40,10 +40,10 @@ class NanoCodec(Family):
         )
 
     @staticmethod
-    def recognises(checkpoint: Checkpoint) -> bool:
+    def recognises(checkpoint: WeightFile) -> bool:
         return "audio_decoder" in checkpoint.settings
 
-    def decoder(self, network: Network) -> list[Layer]:
+    def decoder(self, network: CodecNetwork) -> list[Layer]:
         config, tensors = self._config.audio_decoder, self._tensors / "audio_decoder"
         channels = config.base_channels
 

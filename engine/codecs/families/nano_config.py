@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ...voices.errors import SetupError
-from ..config import explain
-from .tensors import Tensors
+from ....common.errors import SetupError
+from ...interface.config import explain
+from ..weights.tensors import Tensors
 
-Size = Annotated[int, Field(ge=1, le=2**16)]
-Sizes = Annotated[list[Size], Field(min_length=1, max_length=8)]
+_Size = Annotated[int, Field(ge=1, le=2**16)]
+Sizes = Annotated[list[_Size], Field(min_length=1, max_length=8)]
 
 
 def _named(name: str) -> Any:
@@ -22,7 +22,7 @@ class _Module(BaseModel):
 
 
 class _HiFiGan(_Module):
-    in_kernel_size: Size = 7
+    in_kernel_size: _Size = 7
     resblock_kernel_sizes: Sizes = [3, 7, 11]
     resblock_dilation_sizes: Sizes = [1, 3, 5]
 
@@ -39,10 +39,10 @@ class _HiFiGan(_Module):
 
 class _Decoder(_HiFiGan):
     target: str = _named("CausalHiFiGANDecoder")
-    input_dim: Size
+    input_dim: _Size
     up_sample_rates: Sizes = [8, 8, 2, 2]
-    base_channels: Size = 512
-    out_kernel_size: Size = 3
+    base_channels: _Size = 512
+    out_kernel_size: _Size = 3
     activation: Literal["half_snake"]
     output_activation: Literal["clamp"]
     pad_mode: Literal["zeros"] = "zeros"
@@ -51,10 +51,10 @@ class _Decoder(_HiFiGan):
 
 class _Encoder(_HiFiGan):
     target: str = _named("HiFiGANEncoder")
-    encoded_dim: Size
+    encoded_dim: _Size
     down_sample_rates: Sizes = [2, 2, 8, 8]
-    base_channels: Size = 32
-    out_kernel_size: Size = 7
+    base_channels: _Size = 32
+    out_kernel_size: _Size = 7
     activation: Literal["lrelu"] = "lrelu"
     pad_mode: Literal["replicate"]
 
@@ -70,7 +70,7 @@ class _Quantizer(_Module):
 
 class NanoConfig(BaseModel):
     sample_rate: int = Field(ge=8000, le=48_000)
-    samples_per_frame: Size | None = None
+    samples_per_frame: _Size | None = None
     output_sample_rate: int | None = None
     audio_decoder: _Decoder
     audio_encoder: _Encoder

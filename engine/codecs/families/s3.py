@@ -6,13 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...voices.errors import SetupError
-from .checkpoint import Checkpoint
-from .encoding import HEAD_DIM, Conv, Op, Residual, rope_frequencies
-from .family import Family
-from .files import CodecFile
-from .format import CodeFormat
-from .tensors import Tensors
+from ....common.errors import SetupError
+from ...interface.code_format import CodeFormat
+from ..nn.encoding import HEAD_DIM, Conv, Op, Residual, rope_frequencies
+from ..weights.files import S3_MARK, CodecFile
+from ..weights.reading import WeightFile
+from ..weights.tensors import Tensors
+from .family import CodecFamily
 
 SAMPLE_RATE, FFT, HOP = 16_000, 400, 160
 HOPS_PER_TOKEN = 4
@@ -22,16 +22,16 @@ PREFIX = "tokenizer."  # in Chatterbox's file
 RECOMPUTED = r"^(_mel_filters|window)$"
 
 
-class S3Tokenizer(Family):
+class S3Tokenizer(CodecFamily):
     format = CodeFormat("The S3 tokenizer", SAMPLE_RATE, HOP * HOPS_PER_TOKEN, (3**DIGITS,), decodes=False)
 
-    def __init__(self, checkpoint: Checkpoint, file: CodecFile) -> None:
+    def __init__(self, checkpoint: WeightFile, file: CodecFile) -> None:
         self._tensors = Tensors.within(checkpoint.tensors, PREFIX)
         self._epsilons: dict[str, float] = checkpoint.settings.get("epsilons", {})
 
     @staticmethod
-    def recognises(checkpoint: Checkpoint) -> bool:
-        return any("encoder.blocks.0.attn.fsmn_block." in name for name in checkpoint.tensors)
+    def recognises(checkpoint: WeightFile) -> bool:
+        return any(S3_MARK in name for name in checkpoint.tensors)
 
     def encoder(self) -> nn.Module:
         tensors = self._tensors

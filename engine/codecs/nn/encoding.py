@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-PIECE_SAMPLES = 2**19  # that the convolutions take at once, which bounds their memory
+PIECE_SAMPLES = 2**19  # The convolutions take this many at once, which bounds their memory.
 HEAD_DIM = 64
 
 

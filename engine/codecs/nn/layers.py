@@ -12,38 +12,39 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..kernels.linear import Norm
-from ..kernels.snake import snake_terms
-from .network import Layer, Network, Rows
+from ...kernels.linear import Norm
+from ...kernels.snake import snake_terms
+from .network import CodecNetwork, Layer, Rows
 
 
 class SlidingWindows:
     """Turns [B, T, C] into [B, T, taps, C], oldest tap first, reaching back into earlier calls."""
 
-    def __init__(self, network: Network, channels: int, taps: int, dilation: int = 1) -> None:
-        self._reach = (taps - 1) * dilation
-        self._dilation = dilation
-        self._state = network.remember(self._reach, channels) if self._reach else None
+    def __init__(
+        self, network: CodecNetwork, channels: int, taps: int, dilation: int = 1, elu: bool = False
+    ) -> None:
+        self._place, self._dilation, self._elu = network.place, dilation, elu
+        self._state = network.remember((taps - 1) * dilation, channels) if taps > 1 else None
 
     def __call__(self, x: Tensor, rows: Rows) -> Tensor:
-        if self._state is not None:
-            past = rows.table.states[self._state]
-            x = torch.cat([past.index_select(0, rows.slots), x], 1)
-            past.index_copy_(0, rows.slots, x[:, -self._reach :])
-        return x.unfold(1, self._reach + 1, 1)[..., :: self._dilation].mT
+        if self._state is None:
+            return (F.elu(x) if self._elu else x)[:, :, None]
+        past = rows.table.states[self._state]
+        return self._place.kernels.sliding_windows(x, past, rows.slots, self._dilation, self._elu)
 
 
 class CausalConv:
     def __init__(
         self,
-        network: Network,
+        network: CodecNetwork,
         weight: Tensor,
         bias: Tensor | None,
         dilation: int = 1,
         norm: Norm | None = None,  # before a kernel of one tap
+        elu: bool = False,  # of the input
     ) -> None:
         _, channels, taps = weight.shape
-        self._windows = SlidingWindows(network, channels, taps, dilation)
+        self._windows = SlidingWindows(network, channels, taps, dilation, elu)
         self._linear = network.linear(weight.mT.flatten(1), bias, norm)
 
     def __call__(self, x: Tensor, rows: Rows) -> Tensor:
@@ -58,10 +59,12 @@ def _by_phase(weight: Tensor, stride: int) -> Tensor:
 class CausalUpsample:
     """A transposed convolution, as an ordinary one that yields `stride` samples per input."""
 
-    def __init__(self, network: Network, weight: Tensor, bias: Tensor | None, stride: int) -> None:
+    def __init__(
+        self, network: CodecNetwork, weight: Tensor, bias: Tensor | None, stride: int, elu: bool = False
+    ) -> None:
         self._channels = weight.shape[1]
         kernel = _by_phase(weight, stride).permute(3, 1, 0, 2).flatten(0, 1)  # [stride * out, in, taps]
-        self._conv = CausalConv(network, kernel, None if bias is None else bias.repeat(stride))
+        self._conv = CausalConv(network, kernel, None if bias is None else bias.repeat(stride), elu=elu)
 
     def __call__(self, x: Tensor, rows: Rows) -> Tensor:
         return self._conv(x, rows).view(len(x), -1, self._channels)
@@ -71,7 +74,7 @@ class GroupedUpsample:
     """A transposed convolution in which each output channel has `group` neighbouring inputs of its own."""
 
     def __init__(
-        self, network: Network, weight: Tensor, bias: Tensor | None, stride: int, group: int = 1
+        self, network: CodecNetwork, weight: Tensor, bias: Tensor | None, stride: int, group: int = 1
     ) -> None:
         kernel = _by_phase(weight[:, 0], stride).unflatten(0, (-1, group))  # [out, group, taps, stride]
         self._kernel = network.place(kernel.permute(2, 1, 3, 0).flatten(0, 1))  # [taps * group, stride, out]
@@ -88,7 +91,7 @@ class GroupedUpsample:
 class Snake:
     """Channels past the last of `alpha` get a leaky ReLU instead."""
 
-    def __init__(self, network: Network, alpha: Tensor, channels: int) -> None:
+    def __init__(self, network: CodecNetwork, alpha: Tensor, channels: int) -> None:
         self._place = network.place
         self._terms = snake_terms(alpha, channels).to(network.place.device)
 
@@ -99,7 +102,7 @@ class Snake:
 class Codebooks:
     """Codes [B, T, K] -> vectors [B, T, K, width]. A code of -1 gives zeros."""
 
-    def __init__(self, network: Network, books: Sequence[Tensor]) -> None:
+    def __init__(self, network: CodecNetwork, books: Sequence[Tensor]) -> None:
         self._table = network.place(torch.cat([F.pad(book, (0, 0, 1, 0)) for book in books]))
         starts = accumulate((len(book) + 1 for book in books[:-1]), initial=1)
         self._starts = torch.tensor(list(starts), device=network.place.device)

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..garbage import return_freed_memory
-from ..kernels.linear import Linear
-from ..paged_cache import AttentionShape, PagedCache
-from ..placement import Placement
+from ....common.garbage import return_freed_memory
+from ...kernels.linear import Linear
+from ...runtime.paged_cache import AttentionShape, PagedCache
+from ...runtime.placement import Placement
 
 LARGE_BYTES = 2**20
 
 
 class Rows(NamedTuple):
-    """Whose signals a layer is given."""
+    """Tells a layer which slot each row of its input belongs to."""
 
     table: "SlotTable"
     slots: Tensor  # [B]
@@ -26,7 +26,7 @@ class Rows(NamedTuple):
 Layer = Callable[[Tensor, Rows], Tensor]
 
 
-class Network:
+class CodecNetwork:
     """Layers from codes [B, T, codebooks] to PCM [B, samples, 1], and what they remember of a slot."""
 
     def __init__(self, place: Placement) -> None:
@@ -37,7 +37,7 @@ class Network:
         self.steps_per_frame = 1  # of attention
 
     def remember(self, *shape: int) -> int:
-        """Returns its index in a table's `states`."""
+        """Reserves a state of this shape for each slot, and returns its index in a table's `states`."""
         self.states.append(shape)
         return len(self.states) - 1
 
@@ -58,8 +58,8 @@ class Network:
 class SlotTable:
     """Runs a network on any of its slots. One more, the scratch slot, is for padding rows."""
 
-    def __init__(self, network: Network, slots: int) -> None:
-        self._network, place = network, network.place
+    def __init__(self, network: CodecNetwork, slots: int) -> None:
+        self.network, place = network, network.place
         sizes = list(map(math.prod, network.states))
         # In one tensor, so that one operation resets a slot.
         self._memory = torch.zeros(slots + 1, sum(sizes), dtype=place.dtype, device=place.device)
@@ -92,12 +92,12 @@ class SlotTable:
         """Make room for each slot's first frames, and return the `pages` that decoding needs."""
         if not self.cache:
             return 0
-        steps = self._network.steps_per_frame
+        steps = self.network.steps_per_frame
         return self.cache.reserve({slot: frames * steps for slot, frames in frames_of_slot.items()})
 
     def decode(self, slots: Tensor, codes: Tensor, pages: int) -> Tensor:
         """codes [B, T, codebooks] -> pcm [B, samples]"""
         x, rows = codes, Rows(self, slots, pages)
-        for layer in self._network.layers:
+        for layer in self.network.layers:
             x = layer(x, rows)
         return x[..., 0]

@@ -17,13 +17,14 @@ class Staged:
         self._module = module
         self._device = device
         self._stays = stays  # on the device
-        # Its own, so that ticks do not queue behind it. Just one, since cuBLAS keeps a workspace for each.
+        # The encoder gets a CUDA stream of its own, so that ticks do not queue behind it. All jobs share that
+        # stream, since cuBLAS keeps a workspace for each.
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self._lock = threading.Lock()
         self._warm = False
 
     def __call__(self, signal: Tensor) -> Tensor:
-        """From the CPU, to the CPU."""
+        """Both the signal and the result are on the CPU."""
         with self._lock, torch.no_grad(), self._on_device():
             signal = signal.to(self._device)
             # A first pass picks kernels as it goes, and can round differently from the rest.

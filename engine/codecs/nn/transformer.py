@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..kernels.linear import Linear
-from ..paged_cache import AttentionShape
-from .network import Network, Rows
+from ...kernels.linear import Linear
+from ...runtime.paged_cache import AttentionShape
+from .network import CodecNetwork, Rows
 
 
 class Block(NamedTuple):
@@ -23,7 +23,7 @@ class Block(NamedTuple):
 class Transformer:
     def __init__(
         self,
-        network: Network,
+        network: CodecNetwork,
         blocks: list[Block],
         shape: AttentionShape,
         steps_per_frame: int = 1,

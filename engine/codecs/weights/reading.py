@@ -13,33 +13,33 @@ import yaml
 from safetensors.torch import load_file
 from torch import Tensor
 
-from ...voices.errors import SetupError
+from ....common.errors import SetupError
 
 MAX_CONFIG_BYTES = 2**20
 ZIP, GZIP, PICKLE = b"PK\x03\x04", b"\x1f\x8b", b"\x80"
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class WeightFile:
     tensors: dict[str, Tensor]  # Where the format allows, they are mapped, and read only when used.
     settings: dict[str, Any] = field(default_factory=dict)
 
 
-def read_checkpoint(file: Path) -> Checkpoint:
+def read_weight_file(file: Path) -> WeightFile:
     with file.open("rb") as data:
         head = data.read(512)
     if head.startswith(b"version https://git-lfs"):
         raise SetupError("it is a Git LFS pointer: run git lfs pull")
     if head[8:9] == b"{" and int.from_bytes(head[:8], "little") < file.stat().st_size:
-        return Checkpoint(load_file(file))
+        return WeightFile(load_file(file))
     if head.startswith((ZIP, PICKLE)):
-        return Checkpoint(_read_torch(file, mmap=head.startswith(ZIP)))
+        return WeightFile(_read_torch(file, mmap=head.startswith(ZIP)))
     if head.startswith(GZIP) or head[257:262] == b"ustar":
         return _read_nemo(file)
     if head.startswith(b"\x08"):  # ONNX starts with its version.
         from .s3_onnx import read_onnx
 
-        return Checkpoint(*read_onnx(file))
+        return WeightFile(*read_onnx(file))
     raise SetupError("it is not a safetensors, PyTorch, NeMo or ONNX file")
 
 
@@ -56,7 +56,7 @@ def _read_torch(source: Path | IO[bytes], mmap: bool = False) -> dict[str, Tenso
     return {str(name): value for name, value in state.items() if isinstance(value, Tensor)}
 
 
-def _read_nemo(file: Path) -> Checkpoint:
+def _read_nemo(file: Path) -> WeightFile:
     """Nothing is extracted to disk."""
     with tarfile.open(file) as archive:
         members = {PurePosixPath(each.name).name: each for each in archive if each.isfile()}
@@ -68,4 +68,4 @@ def _read_nemo(file: Path) -> Checkpoint:
 
         settings = yaml.safe_load(read("model_config.yaml", MAX_CONFIG_BYTES))
         tensors = _read_torch(io.BytesIO(read("model_weights.ckpt")))
-    return Checkpoint(tensors, settings if isinstance(settings, dict) else {})
+    return WeightFile(tensors, settings if isinstance(settings, dict) else {})

@@ -10,7 +10,7 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor
 
-from ...voices.errors import SetupError
+from ....common.errors import SetupError
 
 # The exporter has numbered these. In the graph's order, each weight comes before its bias.
 OUTER_LAYERS = ("encoder.conv1", "encoder.conv2", "quantizer._codebook.project_down")

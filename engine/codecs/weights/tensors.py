@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from ...voices.errors import SetupError
+from ....common.errors import SetupError
 
 WEIGHT_NORMS = (
     ("parametrizations.weight.original0", "parametrizations.weight.original1"),
@@ -25,7 +25,7 @@ class Tensors:
 
     @classmethod
     def within(cls, state: Mapping[str, Tensor], prefix: str) -> "Tensors":
-        """Those with this prefix, if the file holds a larger model. Otherwise all."""
+        """The tensors with this prefix, if the file holds a larger model. Otherwise all of them."""
         inner = {name.removeprefix(prefix): each for name, each in state.items() if name.startswith(prefix)}
         return cls(inner or state)
 
@@ -36,7 +36,7 @@ class Tensors:
         return any(name.startswith(self._prefix) for name in self._state)
 
     def numbered(self) -> list["Tensors"]:
-        """There must be one at least, so that its absence is reported."""
+        """The parts named 0, 1 and so on. The first is always listed, so that its absence is reported."""
         parts = [self / 0]
         while part := self / len(parts):
             parts.append(part)
@@ -69,6 +69,6 @@ class Tensors:
         return weight, self.take("bias", len(weight))
 
     def check_all_taken(self, but: str) -> None:
-        """`but` is a pattern for those that are not needed."""
+        """Refuses any tensor that was never taken, unless it matches the pattern `but`."""
         if left := sorted(name for name in self._untaken if not re.search(but, name)):
             raise SetupError(f"it has {len(left)} unexpected tensors, such as {left[0][:200]}")

@@ -48,28 +48,38 @@ extern "C" void ring_attention(float* qkv, float* pool, const int64_t* table, co
                                const float* turns, float* out, int64_t rows, int64_t steps, int64_t heads,
                                int64_t size, int64_t context, int64_t ring_pages, int64_t page_steps) {
     int64_t dim = heads * size;
-#pragma omp parallel for collapse(2) schedule(dynamic)
-    for (int64_t row = 0; row < rows; row++)
-        for (int64_t head = 0; head < heads; head++) {
-            int64_t start = positions[row * steps], oldest = std::max<int64_t>(0, start + steps - context);
-            int64_t known = start - oldest;
-            float** keys = scratch<float*>(known + steps);
-            for (int64_t i = 0; i < known + steps; i++) {
-                uint32_t cell = uint32_t(oldest + i) % uint32_t(context);
-                int64_t page = table[row * ring_pages + cell / uint32_t(page_steps)];
-                keys[i] = pool + (page * page_steps + cell % uint32_t(page_steps)) * 2 * dim + head * size;
-            }
-            for (int64_t step = 0; step < steps; step++) {
-                int64_t index = row * steps + step;
-                float* query = qkv + index * 3 * dim + head * size;
+    auto cell_of = [&](int64_t row, int64_t position) {
+        uint32_t cell = uint32_t(position) % uint32_t(context);
+        int64_t page = table[row * ring_pages + cell / uint32_t(page_steps)];
+        return pool + (page * page_steps + cell % uint32_t(page_steps)) * 2 * dim;
+    };
+#pragma omp parallel
+    {
+        // All rows are stored before any attends, since those of a run read one another's keys.
+#pragma omp for collapse(2)
+        for (int64_t index = 0; index < rows * steps; index++)
+            for (int64_t head = 0; head < heads; head++) {
+                float *query = qkv + index * 3 * dim + head * size,
+                      *key = cell_of(index / steps, positions[index]) + head * size;
                 rotate(query, turns + index * size, size);
                 rotate(query + dim, turns + index * size, size);
-                std::copy_n(query + dim, size, keys[known + step]);
-                std::copy_n(query + 2 * dim, size, keys[known + step] + dim);
-                auto key_of = [&](int64_t past) { return keys[past]; };
-                attend(query, key_of, known + step + 1, size, dim, out + index * dim + head * size);
+                std::copy_n(query + dim, size, key);
+                std::copy_n(query + 2 * dim, size, key + dim);
             }
-        }
+#pragma omp for collapse(2) schedule(dynamic)
+        for (int64_t row = 0; row < rows; row++)
+            for (int64_t head = 0; head < heads; head++) {
+                int64_t start = positions[row * steps], oldest = std::max<int64_t>(0, start + steps - context);
+                int64_t known = start - oldest;
+                float** keys = scratch<float*>(known + steps);
+                for (int64_t i = 0; i < known + steps; i++) keys[i] = cell_of(row, oldest + i) + head * size;
+                auto key_of = [&](int64_t past) { return keys[past]; };
+                for (int64_t step = 0; step < steps; step++) {
+                    int64_t at = (row * steps + step) * dim;
+                    attend(qkv + 3 * at + head * size, key_of, known + step + 1, size, dim, out + at + head * size);
+                }
+            }
+    }
 }
 
 // Heads and frames are taken in blocks, so that each load serves several products.

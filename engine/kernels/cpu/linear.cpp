@@ -3,137 +3,63 @@
 // A row's sums are taken in the same order whatever the other rows are, so neighbours never change a result.
 #include <omp.h>
 
-#include "vector.h"
-#if defined(__AVX2__)
-#include <immintrin.h>
-#endif
+#include <array>
+#include <type_traits>
+#include <utility>
+
+#include "byte_formats.h"
+#include "wide_formats.h"
 
 struct Matrix {
-    const char* panels;        // [groups, panels, inputs], each element a format's PANEL weights
+    const char* panels;        // [groups, panels, strips], each strip laid out as its format says
     const float* scales;       // [groups, panels, PANEL], for int8
     const float* bias;         // the same shape, or null
     const float* norm_weight;  // [inputs], or null
     const float* norm_bias;    // [inputs] for a layer norm, or null for an RMS norm
     float eps;
-    int32_t weight_bytes, groups, inputs, outputs;  // `inputs` and `outputs` are each group's
-    int32_t gated;                                  // A panel holds WIDTH gates, then their values.
+    int32_t weight_bits, groups, inputs, outputs;  // `inputs` and `outputs` are each group's
+    int32_t gated;                                 // A panel holds WIDTH gates, then their values.
 };
 
-constexpr int PANEL = 2 * WIDTH;  // columns
-constexpr int TILE_ROWS = 6;      // Their sums take 12 of AVX2's 16 registers.
-constexpr int BLOCK_ROWS = 48;    // that share one pass over the weights
-constexpr int CHUNK = 256;        // inputs: their weights stay in L1, and int8's sums within 31 bits
-constexpr int STRIP = 4;          // inputs per turn of the inner loop, to which the count is padded
+using Int8 = std::conditional_t<HAS_DOT, DottedInt8, WidenedInt8>;
+
+constexpr int BLOCK_ROWS = 48;              // that share one pass over the weights
 constexpr int64_t PARALLEL_FROM = 1 << 16;  // products
 
-struct Float32 {
-    using Input = float;
-    using Sums = Floats;
-    static constexpr int STEP = 1, BYTES = 4;
-    static constexpr int RUN = 32;  // inputs in one partial sum, whose rounding error grows with its length
-    INLINE Floats weights(const char* at, int half) { return load(at + half * sizeof(Floats)); }
-    INLINE Floats times(Floats weights, const float* x) { return weights * *x; }
-};
-
-// Float32 weights whose low 16 bits are zero, as a checkpoint in bfloat16 gives. Two share a word.
-struct Halved : Float32 {
-    static constexpr int BYTES = 2;
-    INLINE Floats weights(const char* at, int half) {
-        Ints pairs = load<Ints>(at);
-        return (Floats)(half ? pairs & -65536 : pairs << 16);
-    }
-};
-
-// Each lane holds a column's weights for two inputs. The inputs have 16 bits, which cost no more than 8.
-struct Int8 {
-    using Input = int16_t;
-    using Sums = Ints;
-    static constexpr int STEP = 2, BYTES = 1, RUN = CHUNK;
-    typedef int8_t Bytes __attribute__((vector_size(2 * WIDTH)));
-    typedef int16_t Shorts __attribute__((vector_size(4 * WIDTH)));
-
-    INLINE Ints weights(const char* at, int half) {
-        at += half * sizeof(Bytes);
-#if defined(__AVX512BW__)
-        return (Ints)_mm512_cvtepi8_epi16(load<__m256i>(at));
-#elif defined(__AVX2__)
-        return (Ints)_mm256_cvtepi8_epi16(load<__m128i>(at));
-#else
-        return (Ints) __builtin_convertvector(load<Bytes>(at), Shorts);
-#endif
-    }
-
-    INLINE Ints times(Ints weights, const int16_t* x) {
-#if defined(__AVX512BW__)
-        return (Ints)_mm512_madd_epi16((__m512i)weights, _mm512_set1_epi32(load<int32_t>(x)));
-#elif defined(__AVX2__)
-        return (Ints)_mm256_madd_epi16((__m256i)weights, _mm256_set1_epi32(load<int32_t>(x)));
-#else
-        return (weights << 16 >> 16) * x[0] + (weights >> 16) * x[1];
-#endif
-    }
-};
-
-// Otherwise the compiler reorders a strip's integer sums, and runs out of registers.
-template <class Sums>
-INLINE void keep_in_registers(Sums& low, Sums& high) {
-#if defined(__AVX2__)
-    asm("" : "+v"(low), "+v"(high));
-#endif
+template <class Format, int... LESS_ONE>
+static constexpr auto tiles_by_height(std::integer_sequence<int, LESS_ONE...>) {
+    return std::array{&Format::template multiply<LESS_ONE + 1>...};
 }
 
-struct Tile {
-    const char *weights, *upcoming;
-    int64_t count, stride, upcoming_step;
-};
-
-template <class Format, int ROWS>
-static __attribute__((noinline)) void multiply(Tile tile, const typename Format::Input* x,
-                                               Floats (*sums)[2]) {
-    constexpr int BYTES = Format::BYTES * PANEL;  // per input
-    for (auto* end = x + tile.count; x < end;) {
-        typename Format::Sums partial[ROWS][2] = {};
-        for (auto* pause = std::min(x + Format::RUN, end); x < pause; x += STRIP) {
-            // Spread over all tiles of a chunk, so that memory is busy while they compute.
-            UNROLLED for (int line = 0; line < STRIP * BYTES; line += 64)
-                __builtin_prefetch(tile.upcoming + line);
-            UNROLLED for (int i = 0; i < STRIP; i += Format::STEP) {
-                auto low = Format::weights(tile.weights + i * BYTES, 0),
-                     high = Format::weights(tile.weights + i * BYTES, 1);
-                UNROLLED for (int row = 0; row < ROWS; row++) {
-                    partial[row][0] += Format::times(low, x + row * tile.stride + i);
-                    partial[row][1] += Format::times(high, x + row * tile.stride + i);
-                    keep_in_registers(partial[row][0], partial[row][1]);
-                }
-            }
-            tile.weights += STRIP * BYTES;
-            tile.upcoming += tile.upcoming_step;
-        }
-        UNROLLED for (int row = 0; row < ROWS; row++) UNROLLED for (int half = 0; half < 2; half++)
-            sums[row][half] += __builtin_convertvector(partial[row][half], Floats);
-    }
-}
-
+// How a block's rows are shared among tiles of nearly equal height.
 template <class Format>
-static void multiply_panel(const char* weights, const typename Format::Input* x, int rows, int64_t count,
-                           int64_t stride, Floats (*sums)[2]) {
-    static constexpr decltype(&multiply<Format, 1>) BY_ROWS[] = {
-        multiply<Format, 1>, multiply<Format, 2>, multiply<Format, 3>,
-        multiply<Format, 4>, multiply<Format, 5>, multiply<Format, TILE_ROWS>};
-    constexpr int BYTES = Format::BYTES * PANEL;  // per input
-    int tiles = (rows + TILE_ROWS - 1) / TILE_ROWS;
-    for (int64_t start = 0; start < count; start += CHUNK) {
-        int64_t length = std::min<int64_t>(CHUNK, count - start);
-        const char* chunk = weights + start * BYTES;
-        for (int tile = 0, row = 0; tile < tiles; tile++) {
-            int height = (rows - row) / (tiles - tile);
-            const char* upcoming = chunk + CHUNK * BYTES + length * BYTES * tile / tiles;
-            Tile work = {chunk, upcoming, length, stride, (STRIP * BYTES + tiles - 1) / tiles};
-            BY_ROWS[height - 1](work, x + row * stride + start, sums + row);
-            row += height;
+struct Tiling {
+    int count, heights[BLOCK_ROWS];
+    int64_t upcoming_step;
+
+    void cover(int rows) {
+        count = (rows + Format::TILE_ROWS - 1) / Format::TILE_ROWS;
+        for (int tile = 0; tile < count; tile++) rows -= heights[tile] = rows / (count - tile);
+        upcoming_step = (Format::STRIP_BYTES + count - 1) / count;
+    }
+
+    void multiply_panel(const char* weights, const typename Format::Input* x, int64_t strips, int64_t stride,
+                        Floats (*sums)[2]) const {
+        static constexpr auto BY_HEIGHT =
+            tiles_by_height<Format>(std::make_integer_sequence<int, Format::TILE_ROWS>());
+        constexpr int STRIPS = CHUNK / Format::STRIP;
+        for (int64_t start = 0; start < strips; start += STRIPS) {
+            const char* chunk = weights + start * Format::STRIP_BYTES;
+            int64_t length = std::min<int64_t>(STRIPS, strips - start);
+            Tile tile = {chunk, chunk + STRIPS * Format::STRIP_BYTES, length, stride, upcoming_step};
+            auto* inputs = x + start * Format::STRIP / Format::PER_INPUT;
+            for (int index = 0, row = 0; index < count; row += heights[index++]) {
+                BY_HEIGHT[heights[index] - 1](tile, inputs + row * stride, sums + row);
+                tile.upcoming += tile.strips * upcoming_step;
+            }
         }
     }
-}
+};
 
 static void normalize(const Matrix& matrix, const float* x, float* __restrict out) {
     int count = matrix.inputs;
@@ -154,25 +80,19 @@ static void normalize(const Matrix& matrix, const float* x, float* __restrict ou
         for (int i = 0; i < count; i++) out[i] += matrix.norm_bias[i];
 }
 
-// Each returns the scale of its row.
-static float prepare(const Matrix& matrix, const float* x, float* out) {
-    normalize(matrix, x, out);
-    return 1;
-}
-
-static float prepare(const Matrix& matrix, const float* x, int16_t* out) {
-    int count = matrix.inputs;
-    float *row = scratch<float>(count), peak = 1e-30f, sum = 0;
-    normalize(matrix, x, row);
-#pragma omp simd reduction(max : peak) reduction(+ : sum)
-    for (int i = 0; i < count; i++) {
-        peak = std::max(peak, std::abs(row[i]));
-        sum += row[i];
+// Returns the scale of the row, which is padded with zeros to `count` inputs.
+template <class Format>
+static float prepare(const Matrix& matrix, const float* x, int count, typename Format::Input* out) {
+    if constexpr (std::is_same_v<typename Format::Input, float>) {
+        normalize(matrix, x, out);
+        std::fill(out + matrix.inputs, out + count, 0);
+        return 1;
+    } else {
+        float* row = scratch<float>(count + WIDTH);
+        normalize(matrix, x, row);
+        std::fill(row + matrix.inputs, row + count + WIDTH, 0);
+        return Format::encode(row, count, out);
     }
-    if (!std::isfinite(sum)) return NAN;  // Integers would hide it.
-    float scale = 32767 / peak;
-    for (int i = 0; i < count; i++) out[i] = int(row[i] * scale + 32768.5f) - 32768;
-    return peak / 32767;
 }
 
 INLINE void write(Floats values, float* out, int64_t room, bool add) {
@@ -194,30 +114,32 @@ struct Rows {
 template <class Format>
 static void apply(const Matrix& matrix, Rows x, float* out, bool add) {
     int64_t columns = matrix.gated ? WIDTH : PANEL, panels = (matrix.outputs + columns - 1) / columns;
-    int64_t inputs = (matrix.inputs + STRIP - 1) / STRIP * STRIP;
-    int64_t stride = inputs + 32;  // not a power of two, which would crowd the rows into a few cache sets
+    int64_t strips = (matrix.inputs + Format::STRIP - 1) / Format::STRIP, inputs = strips * Format::STRIP;
+    // Not a power of two, which would crowd the rows into a few cache sets.
+    int64_t stride = (inputs + 32) / Format::PER_INPUT;
     int64_t tasks = (x.count + BLOCK_ROWS - 1) / BLOCK_ROWS * matrix.groups * panels;
 #pragma omp parallel if (x.count * inputs * matrix.groups * panels * PANEL >= PARALLEL_FROM)
     {
         auto* block = scratch<typename Format::Input>(BLOCK_ROWS * stride);
         float row_scales[BLOCK_ROWS];
         Floats sums[BLOCK_ROWS][2];
+        Tiling<Format> tiling;
         int64_t thread = omp_get_thread_num(), threads = omp_get_num_threads();
         int64_t begin = tasks * thread / threads, end = tasks * (thread + 1) / threads;
         for (int64_t task = begin; task < end; task++) {
             int64_t panel = task % panels, group = task / panels % matrix.groups;
             int64_t first = task / panels / matrix.groups * BLOCK_ROWS, index = group * panels + panel;
             int rows = std::min<int64_t>(BLOCK_ROWS, x.count - first);
-            if (task == begin || panel == 0)
-                for (int row = 0; row < rows; row++) {
-                    row_scales[row] =
-                        prepare(matrix, x[first + row] + group * matrix.inputs, block + row * stride);
-                    std::fill_n(block + row * stride + matrix.inputs, STRIP, 0);
-                }
+            if (task == begin || panel == 0) {
+                tiling.cover(rows);
+                for (int row = 0; row < rows; row++)
+                    row_scales[row] = prepare<Format>(matrix, x[first + row] + group * matrix.inputs, inputs,
+                                                      block + row * stride);
+            }
 
             std::memset(sums, 0, rows * sizeof *sums);
-            const char* weights = matrix.panels + index * inputs * Format::BYTES * PANEL;
-            multiply_panel<Format>(weights, block, rows, inputs, stride, sums);
+            const char* weights = matrix.panels + index * strips * Format::STRIP_BYTES;
+            tiling.multiply_panel(weights, block, strips, stride, sums);
 
             int64_t room = matrix.outputs - panel * columns;
             for (int row = 0; row < rows; row++) {
@@ -242,10 +164,14 @@ static void apply(const Matrix& matrix, Rows x, float* out, bool add) {
 
 extern "C" int vector_width() { return WIDTH; }
 
+// The inputs that lie side by side in a lane of int8 weights.
+extern "C" int int8_step() { return HAS_DOT ? 4 : 2; }
+
 extern "C" void linear(const Matrix* matrix, const float* x, int64_t sequences, int64_t per_sequence,
                        int64_t sequence_stride, int64_t stride, float* out, int64_t add) {
-    auto run = matrix->weight_bytes == 4   ? apply<Float32>
-               : matrix->weight_bytes == 2 ? apply<Halved>
-                                           : apply<Int8>;
+    auto run = matrix->weight_bits == 32   ? apply<Float32>
+               : matrix->weight_bits == 16 ? apply<Bfloat16>
+               : matrix->weight_bits == 8  ? apply<Int8>
+                                           : apply<Int4>;
     run(*matrix, {x, sequences * per_sequence, per_sequence, sequence_stride, stride}, out, add);
 }

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..ring_attention import Window
 from ..sampling import Draw
 from ..suite import Kernels
-from ..voice_term import POSITIONS, Voices
+from ..voice_term import POSITIONS, VoiceRows
 
 
 class CpuKernels(Kernels):
@@ -43,7 +43,7 @@ class CpuKernels(Kernels):
         self._depth_attention(*_pointers(qkv, cache, out), rows, steps, step, heads, size)
         return out
 
-    def voice_term(self, products: Tensor, heads: int, voices: Voices) -> Tensor:
+    def voice_term(self, products: Tensor, heads: int, voices: VoiceRows) -> Tensor:
         rows, entries = products.shape
         out = torch.empty_like(products)
         self._voice_term(

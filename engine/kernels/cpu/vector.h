@@ -18,6 +18,8 @@ constexpr int WIDTH = 4;
 typedef float Floats __attribute__((vector_size(4 * WIDTH)));
 typedef int32_t Ints __attribute__((vector_size(4 * WIDTH)));
 
+constexpr float ROUNDER = 12582912.f;  // 1.5 * 2^23: adding it leaves an integer in the low bits
+
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
@@ -45,7 +47,6 @@ INLINE float total(Floats vector) {
 INLINE Floats exp(Floats x) {
     x = x < -87.f ? -87.f : x;
     x = x > 88.f ? 88.f : x;
-    const float ROUNDER = 12582912.f;  // 1.5 * 2^23: adding it leaves an integer in the low bits
     Floats shifted = x * 1.44269504f + ROUNDER, n = shifted - ROUNDER;
     Floats r = x - n * 0.693145752f - n * 1.42860677e-6f;  // ln(2) in two parts
     Floats series = r * (1.f / 5040) + 1.f / 720;

@@ -1,4 +1,4 @@
-"""A program takes one head of one row. All its keys fit in one block."""
+"""The depth model's attention. Each program takes one head of one row, whose keys fit in a block."""
 
 import torch
 import triton

@@ -1,4 +1,4 @@
-"""A program takes one head of one step, and reads only the keys that its row has."""
+"""Attention over a ring. Each program takes one head of one step, and reads only its row's keys."""
 
 import torch
 import triton
@@ -21,13 +21,20 @@ def _rotated(vector: tl.tensor, turns: tl.tensor, lanes: tl.tensor, inside: tl.t
 
 
 @jit
+def _cell(table: tl.tensor, position: tl.tensor, CONTEXT: tl.constexpr, PAGE: tl.constexpr) -> tl.tensor:
+    return tl.load(table + position % CONTEXT // PAGE) * PAGE + position % CONTEXT % PAGE
+
+
+@jit
 def kernel(
     qkv: tl.tensor,
     pool: tl.tensor,
     table: tl.tensor,
     positions: tl.tensor,
     turns: tl.tensor,
+    runs: tl.tensor,
     out: tl.tensor,
+    RUN_STRIDE: tl.constexpr,  # 0 if there are no runs
     STEPS: tl.constexpr,
     HEADS: tl.constexpr,
     SIZE: tl.constexpr,
@@ -51,10 +58,20 @@ def kernel(
     query = _rotated(own, turns + index * SIZE, lanes, inside) * SIZE**-0.5
     value = tl.load(own + 2 * DIM + lanes, inside, 0.0)
     key = _rotated(own + DIM, turns + index * SIZE, lanes, inside).to(value.dtype)
-    cell = (start + step) % CONTEXT
-    target = pool + (tl.load(table + cell // PAGE) * PAGE + cell % PAGE) * 2 * DIM + lanes
+    target = pool + _cell(table, start + step, CONTEXT, PAGE) * 2 * DIM + lanes
     tl.store(target, key, inside)
     tl.store(target + DIM, value, inside)
+
+    if RUN_STRIDE > 0:
+        # The programs of the run's earlier steps may not have stored them yet, so this one stores the same
+        # values too. It then reads them from the ring, and sums in the order that single steps would.
+        for back in range(1, tl.load(runs + row).to(tl.int32) + 1):
+            before = index - back * RUN_STRIDE
+            its_cell = pool + _cell(table, start - back, CONTEXT, PAGE) * 2 * DIM + lanes
+            its_key = _rotated(qkv + (before * 3 + 1) * DIM, turns + before * SIZE, lanes, inside)
+            tl.store(its_cell, its_key, inside)
+            tl.store(its_cell + DIM, tl.load(qkv + (before * 3 + 2) * DIM + lanes, inside, 0.0), inside)
+        tl.debug_barrier()
 
     # A running softmax. New steps are read from `qkv`, since other programs may not have stored them yet.
     most = tl.sum(query * key.to(tl.float32))
@@ -89,10 +106,32 @@ def kernel(
 
 @torch.library.custom_op("voxtick::ring_attention", mutates_args=("pool", "out"))
 def launch(
-    qkv: Tensor, pool: Tensor, table: Tensor, positions: Tensor, turns: Tensor, out: Tensor, context: int
+    qkv: Tensor,
+    pool: Tensor,
+    table: Tensor,
+    positions: Tensor,
+    turns: Tensor,
+    earlier: Tensor | None,
+    out: Tensor,
+    context: int,
+    lanes: int,
 ) -> None:
     heads, size = pool.shape[-2:]
+    runs, run_stride = (positions, 0) if earlier is None else (earlier, lanes)
     kernel[len(qkv), heads](
-        *(qkv, pool, table, positions, turns, out, positions.shape[1], heads, size, context, table.shape[1]),
-        *(PAGE_STEPS, triton.next_power_of_2(size), KEYS_PER_BLOCK),
+        *(
+            qkv,
+            pool,
+            table,
+            positions,
+            turns,
+            runs,
+            out,
+            run_stride,
+            positions.shape[1],
+            heads,
+            size,
+            context,
+        ),
+        *(table.shape[1], PAGE_STEPS, triton.next_power_of_2(size), KEYS_PER_BLOCK),
     )

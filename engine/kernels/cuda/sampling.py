@@ -1,4 +1,4 @@
-"""A program takes one row, with all its logits in registers."""
+"""Sampling in Triton. Each program takes one row, with all its logits in registers."""
 
 import torch
 import triton
@@ -9,7 +9,7 @@ from . import jit
 
 
 @jit
-def _scramble(x: tl.tensor) -> tl.tensor:
+def scramble(x: tl.tensor) -> tl.tensor:
     x = (x ^ (x >> 16)) * 0x7FEB352D
     return (x ^ (x >> 15)) * 0x846CA68B
 
@@ -65,8 +65,8 @@ def kernel(
         odds = tl.where(kept, tl.exp((logits - tl.max(logits)) / tl.maximum(temperature, 1e-6)), 0.0)
         kept &= ranks >= _cut_for(ranks, odds, top_p * tl.sum(odds))
 
-    key = _scramble(tl.load(keys + row).to(tl.uint32, bitcast=True) + stream.to(tl.uint32))
-    noise = _scramble(key ^ _scramble(tokens.to(tl.uint32))).to(tl.int32, bitcast=True) >> 9
+    key = scramble(tl.load(keys + row).to(tl.uint32, bitcast=True) + stream.to(tl.uint32))
+    noise = scramble(key ^ scramble(tokens.to(tl.uint32))).to(tl.int32, bitcast=True) >> 9
     uniform = noise.to(tl.float32) * 2.0**-23 + (0.5 + 2.0**-24)
     scores = tl.where(kept, logits - temperature * tl.log(-tl.log(uniform)), -float("inf"))
     tl.store(out + row, tl.minimum(tl.argmax(scores, 0), COUNT - 1))  # in range even if no logit is a number

@@ -1,4 +1,7 @@
-"""A program takes one row. All its heads share each read of the voice, which stays where the bank has it."""
+"""The voice's part of cross-attention, in Triton.
+
+Each program takes one row. All its heads share each read of the voice, which is read in place from the bank.
+"""
 
 import torch
 import triton

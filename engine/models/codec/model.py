@@ -6,15 +6,28 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...voices.errors import RequestError, SetupError
-from ...voices.formats import Prepared, Raw, VoiceFormat
-from ...voices.recording import Prefix, Recording
-from ..config import Config
-from ..graphs import Capture
-from ..memory import Needs, free_bytes, plan_memory
-from ..slots import VOICED_STEP, Codes, Entry, Flag, ModelInfo, Phase, Sampling, SlotModel, Tick, Voices
-from .loading import LoadedCodec
-from .stepper import Stepper
+from ....common.errors import RequestError, SetupError
+from ....voices.formats import NoVoices, Prepared, Raw
+from ....voices.recording import Prefix, Recording
+from ...codecs.loading import LoadedCodec
+from ...codecs.stepper import Stepper
+from ...interface.config import Config
+from ...interface.slots import (
+    VOICED_STEP,
+    Codes,
+    Entry,
+    Flag,
+    ModelInfo,
+    Phase,
+    Sampling,
+    SlotModel,
+    SpeakerVoices,
+    Tick,
+)
+from ...kernels.suite import PLAIN
+from ...runtime.graphs import Capture
+from ...runtime.memory import MemoryNeeds, free_bytes, plan_memory
+from ...runtime.warm_up import path_name
 
 ROW_BYTES_PER_SAMPLE = 6000  # the windows of the widest convolution, and what is alive beside them
 
@@ -43,11 +56,19 @@ class CodecModel(SlotModel):
         self._stepper: Stepper | None = None
         self.slots = self.max_rows = 1
         if format.decodes:
-            needs = Needs(0, codec.network.slot_bytes, ROW_BYTES_PER_SAMPLE * format.frame_samples)
+            needs = MemoryNeeds(0, codec.network.slot_bytes, ROW_BYTES_PER_SAMPLE * format.frame_samples)
             plan = plan_memory(slots, config, needs, free_bytes(device))
             self.slots, self.max_rows = plan.slots, plan.rows
             self._stepper = codec.stepper(plan.slots, 1, plan.rows, capture)
-        self.info = ModelInfo(str(device), VoiceFormat("none"), self.slots, frozenset(), codes=format)
+        self.info = ModelInfo(
+            str(device),
+            NoVoices(),
+            self.slots,
+            frozenset(),
+            codes=format,
+            path=self._stepper.path if self._stepper else path_name(PLAIN, in_graphs=False),
+            degraded=codec.network.place.tuning.degraded,
+        )
         self._open: dict[int, _Slot] = {}
 
     def time_tick(self, rows: int) -> float:
@@ -57,7 +78,7 @@ class CodecModel(SlotModel):
         assert isinstance(voice, Recording)
         return Prefix.of(self._codec.encode(voice.pcm))
 
-    def open(self, slot: int, voices: Voices, sampling: Sampling) -> object:
+    def open(self, slot: int, voices: SpeakerVoices, sampling: Sampling) -> object:
         self._codec.format.check_decodes()
         self._open[slot] = _Slot()
 
@@ -78,12 +99,16 @@ class CodecModel(SlotModel):
         state = self._open[slot]
         if state.queued:
             return Phase.SPEAKING
-        if state.finished or state.unread:  # Its hunger must follow its last frame.
+        # It must not ask for more codes until its last frame has been read.
+        if state.finished or state.unread:
             return Phase.COMPUTING
         return Phase.STARTING if state.ended else Phase.NEEDS_WORDS
 
     def tick(self, slots: list[int]) -> Callable[[], Tick]:
-        """No frame is held back or added, so a slot that learns late of its end finishes without one."""
+        """A codec gives exactly one frame of audio for each frame of codes.
+
+        So if a slot is ended after its last frame has gone out, it finishes in a tick with no audio.
+        """
         assert self._stepper
         states = {slot: self._open[slot] for slot in slots}
         voiced = [slot for slot, state in states.items() if state.queued]

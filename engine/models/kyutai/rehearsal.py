@@ -4,57 +4,70 @@ after one different choice nothing later could be compared."""
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ...voices.embedding import VOICE_FRAMES, Embedding
-from ...voices.recording import Prefix
-from ..kernels.sampling import Draw
-from ..kernels.suite import Kernels
-from ..slots import Phase, Sampling, Voices, Word
-from .script import PAD
-from .watch import WATCHED_ROWS
-
-if TYPE_CHECKING:
-    from .model import DsmModel
+from ....voices.embedding import VOICE_FRAMES, Embedding
+from ....voices.recording import Prefix
+from ...interface.slots import Phase, Sampling, SlotModel, SpeakerVoices, Word
+from ...interface.text_tokens import PAD
+from ...kernels.sampling import Draw
+from ...kernels.suite import Kernels
+from ...runtime.placement import Placement
+from .checkpoint.voices import EmbeddingFormat
+from .device.network import KyutaiNetwork
+from .device.watch import WATCHED_ROWS
+from .stages import Stages
 
 SETTINGS = [{}, {"top_p": 0.8, "repetition_penalty": 1.3}, {"top_k": 0}]
 
 
+class RehearsedModel(SlotModel, Protocol):
+    """The parts of Kyutai's model that a rehearsal reaches into. The model rehearses itself as it loads."""
+
+    network: KyutaiNetwork
+    stages: Stages
+    place: Placement
+
+
 @dataclass
-class Performance:
+class Rehearsal:
     choices: list[tuple[Tensor, Tensor]] = field(default_factory=list)  # logits [B, lanes, V], tokens [B]
     pcm: list[np.ndarray] = field(default_factory=list)
 
 
-def rehearse(model: "DsmModel", frames: int) -> Performance:
+def rehearse(model: RehearsedModel, frames: int) -> Rehearsal:
     """Speak made-up words in made-up voices, in slots that must be free."""
-    random, performance = np.random.default_rng(0), Performance()
+    random, rehearsal = np.random.default_rng(0), Rehearsal()
     slots = list(range(min(WATCHED_ROWS, model.max_rows)))
+    guesser, model.stages.guesser = model.stages.guesser, None  # Each row must be a step of its own slot.
     for slot in slots:
         model.open(slot, _voices(model, slot, random), Sampling(seed=slot, temperature=0.6, **SETTINGS[slot]))
+    model.stages.guesser = guesser
     try:
         for slot in slots:
             for length in random.integers(1, 4, frames + 30):
                 model.push(slot, Word(tokens=tuple(random.integers(PAD + 1, 100, length).tolist())))
+            model.end(slot)
         running = [slot for slot in slots if model.phase(slot) is Phase.STARTING]  # The cache may be small.
-        while len(performance.pcm) < frames:
+        while len(rehearsal.pcm) < frames:
             model.network.watch.clear()
             tick = model.tick(running)()
-            performance.choices += model.network.watch.read(len(running))
-            performance.pcm += [tick.pcm.copy()] if tick.voiced else []
+            rehearsal.choices += model.network.watch.read(len(running))
+            rehearsal.pcm += [tick.pcm.copy()] if tick.voiced else []
     finally:
         for slot in slots:
             model.free(slot)
-    return performance
+    return rehearsal
 
 
-def _voices(model: "DsmModel", slot: int, random: np.random.Generator) -> Voices:
-    """Each digest is new, so that no state is reused. The second slot has a dialogue."""
-    if not (channels := model.info.voices.channels):
+def _voices(model: RehearsedModel, slot: int, random: np.random.Generator) -> SpeakerVoices:
+    """Made-up voices with fresh digests, so that no cached state is used. Slot 1 gets a dialogue."""
+    format = model.info.voices
+    if not (channels := format.channels if isinstance(format, EmbeddingFormat) else 0):
         return (Prefix(random.integers(0, 100, (2, model.network.codebooks)), secrets.token_bytes()),)
     first, second = (
         Embedding(random.standard_normal((channels, VOICE_FRAMES), np.float32), secrets.token_bytes())
@@ -64,12 +77,16 @@ def _voices(model: "DsmModel", slot: int, random: np.random.Generator) -> Voices
 
 
 class Forced(Kernels):
-    """The plain kernels, or others, choosing as in `performance`. It cannot be part of a graph."""
+    """Runs the `others` kernels, but repeats the tokens of `rehearsal` in place of sampling.
 
-    def __init__(self, performance: Performance, others: Kernels) -> None:
-        self.ring_attention, self.depth_attention = others.ring_attention, others.depth_attention
-        self.voice_term, self.gate = others.voice_term, others.gate
-        self._choices: Iterator[tuple[Tensor, Tensor]] = iter(performance.choices)
+    It reads them from the host, so it cannot be part of a graph.
+    """
+
+    def __init__(self, rehearsal: Rehearsal, others: Kernels) -> None:
+        for name, kernel in vars(Kernels).items():
+            if callable(kernel) and name != "sample":
+                setattr(self, name, getattr(others, name))
+        self._choices: Iterator[tuple[Tensor, Tensor]] = iter(rehearsal.choices)
         self.agreements: list[bool] = []  # whether the plain sampler makes each choice from the same logits
 
     def sample(self, logits: Tensor, draw: Draw, index: int) -> Tensor:
@@ -78,7 +95,7 @@ class Forced(Kernels):
         return tokens.to(logits.device)
 
 
-def logit_errors(got: Performance, expected: Performance) -> Tensor:
+def logit_errors(got: Rehearsal, expected: Rehearsal) -> Tensor:
     """For each choice and row, relative to the size of the expected logits."""
     pairs = zip(got.choices, expected.choices, strict=True)
     return torch.cat([(a - b).flatten(1).norm(dim=1) / b.flatten(1).norm(dim=1) for (a, _), (b, _) in pairs])

@@ -9,12 +9,12 @@ import torch
 from moshi.models import loaders
 from safetensors.torch import load_file
 
-from ...voices.embedding import VOICE_FRAMES, Embedding, check_embedding
-from ...voices.errors import SetupError, first_line
-from ...voices.recording import Prefix, Recording
-from ..codecs.mimi import MimiEncoder
-from ..codecs.staging import Staged
-from ..slots import FRAME_SAMPLES
+from ....common.errors import SetupError, first_line
+from ....voices.embedding import VOICE_FRAMES, Embedding, check_embedding
+from ....voices.recording import Prefix, Recording
+from ...codecs.families.mimi import MimiEncoder
+from ...codecs.nn.staging import Staged
+from ...interface.slots import FRAME_SAMPLES
 
 ENCODER_PARTS = ("encoder.", "encoder_transformer.", "downsample.")
 UNFINISHED_FRAMES = 2  # As in moshi, the clip's last frames are left out.

@@ -1,6 +1,6 @@
 """Where to cut a stream of words into phrases. Cuts depend on the words alone, never on timing."""
 
-from ..sentences import ends_clause, ends_sentence
+from ....common.sentences import ends_clause, ends_sentence
 
 MIN_CLAUSE_WORDS = 3  # A shorter clause sounds clipped on its own.
 LONG_PHRASE_WORDS = 14  # From here on, a phrase ends before a word that usually starts a clause.

@@ -1,5 +1,6 @@
-"""Piper behind the slot interface. Phrases are spoken in a pool; a tick only hands out frames."""
+"""A phrase model behind the slot interface. Threads speak the phrases, and a tick only hands out frames."""
 
+import math
 import os
 import threading
 import time
@@ -7,18 +8,18 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import cast
 from weakref import WeakValueDictionary
 
 import numpy as np
 from cachetools import LRUCache, cached
 
-from ...voices.errors import RequestError, SetupError, first_line
-from ...voices.formats import Prepared, Raw, VoiceFormat
-from ...voices.piper_file import PiperFile
-from ..config import DEFAULT_TEMPERATURE, Config
-from ..pace import BUSY_SHARE
-from ..slots import (
+from ....common.errors import RequestError, SetupError, first_line
+from ....voices.formats import FileFormat, Prepared, Raw, VoiceFile
+from ...interface.capacity import BUSY_SHARE
+from ...interface.config import DEFAULT_TEMPERATURE, Config
+from ...interface.slots import (
     FRAME_SECONDS,
     Codes,
     Entry,
@@ -28,11 +29,11 @@ from ..slots import (
     Phase,
     Sampling,
     SlotModel,
+    SpeakerVoices,
     Tick,
-    Voices,
     WordTime,
 )
-from .phrases import cut_after, cut_before
+from .cuts import cut_after, cut_before
 from .speaker import Phrase, Speaker, silence
 
 SPEAKERS_KEPT_IN_MEMORY = 4
@@ -40,7 +41,7 @@ SPEAKERS_KEPT_IN_MEMORY = 4
 MAX_VARIATION = 1.5
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 SLOTS_PER_THREAD = 8  # if no number is given
-PHRASES_REMEMBERED = 32
+PHRASES_REMEMBERED = 32  # whose costs give the estimate of capacity
 SETTINGS = frozenset({"seed", "temperature"})
 
 _Words = tuple[int, list[str]]  # a phrase, with its speaker
@@ -48,7 +49,7 @@ _Words = tuple[int, list[str]]  # a phrase, with its speaker
 
 @dataclass
 class _Slot:
-    voices: list[PiperFile]
+    voices: list[VoiceFile]
     random: np.random.Generator
     variation: float
     words: list[str] = field(default_factory=list)  # of the phrase that is still open
@@ -66,39 +67,51 @@ class _Slot:
         return self.text_ended and not (self.frames or self.waiting or self.upcoming)
 
 
-class PiperModel(SlotModel):
-    def __init__(self, slots: int | None, config: Config) -> None:
+class PhraseModel(SlotModel):
+    def __init__(
+        self,
+        slots: int | None,
+        config: Config,
+        voices: FileFormat,
+        load_speaker: Callable[[Path], Speaker],
+        path: str,
+        reads_phonemes: bool = False,
+    ) -> None:
+        """`load_speaker` is given a voice's file. `path` and `reads_phonemes` are as in `ModelInfo`."""
+        self._title = title = voices.title
         if config.device != "cpu":
-            raise SetupError(f"Piper runs on the CPU, not on {config.device!r}: leave out --device")
+            raise SetupError(f"{title} runs on the CPU, not on {config.device!r}: leave out --device")
         if config.dtype is not None or config.n_q is not None or config.voice_encoder:
-            raise SetupError("--dtype, --n-q and --voice-encoder apply to Kyutai's model, not to Piper")
+            raise SetupError(f"--dtype, --n-q and --voice-encoder apply to Kyutai's model, not to {title}")
         self.slots = self.max_rows = slots = slots or SLOTS_PER_THREAD * THREADS
-        self.info = ModelInfo("cpu", VoiceFormat("piper"), slots, SETTINGS, reads_phonemes=True)
+        self.info = ModelInfo("cpu", voices, slots, SETTINGS, reads_phonemes=reads_phonemes, path=path)
+        self._load_speaker = load_speaker
         self._temperature = config.temp
-        self._alive: WeakValueDictionary[PiperFile, Speaker] = WeakValueDictionary()
+        # A speaker that has left the cache stays here for as long as a stream holds it.
+        self._alive: WeakValueDictionary[VoiceFile, Speaker] = WeakValueDictionary()
         # With the condition, streams that want the same voice wait for one load.
         self._load = cached(LRUCache(SPEAKERS_KEPT_IN_MEMORY), condition=threading.Condition())(self._read)
-        self._pool = ThreadPoolExecutor(THREADS, "piper")
+        self._pool = ThreadPoolExecutor(THREADS, "phrase")
         self._running: list[Future[Phrase]] = []
         self._costs: deque[tuple[float, int]] = deque(maxlen=PHRASES_REMEMBERED)  # seconds, frames
         self._open: dict[int, _Slot] = {}
 
     @property
-    def most_streams(self) -> int:
+    def most_streams(self) -> float:
         seconds, frames = map(sum, zip((0, 0), *self._costs.copy(), strict=True))
         if len(self._costs) < PHRASES_REMEMBERED // 4:
-            return self.slots
+            return math.inf
         return max(1, int(BUSY_SHARE * THREADS * frames * FRAME_SECONDS / seconds))
 
     def encode(self, voice: Raw) -> Prepared:
-        assert isinstance(voice, PiperFile)
+        assert isinstance(voice, VoiceFile)
         self._load(voice)
         return voice
 
-    def open(self, slot: int, voices: Voices, sampling: Sampling) -> object:
+    def open(self, slot: int, voices: SpeakerVoices, sampling: Sampling) -> object:
         temperature = self._temperature if sampling.temperature is None else sampling.temperature
         variation = min(temperature / DEFAULT_TEMPERATURE, MAX_VARIATION)
-        files = [voice for voice in voices if isinstance(voice, PiperFile)]
+        files = [voice for voice in voices if isinstance(voice, VoiceFile)]
         state = self._open[slot] = _Slot(files, np.random.default_rng(sampling.seed), variation)
         state.loaded = {
             index: speaker for index, file in enumerate(files) if (speaker := self._alive.get(file))
@@ -111,7 +124,7 @@ class PiperModel(SlotModel):
             self._close_phrase(state)
             state.waiting.append(entry)
         elif isinstance(entry, Codes) or entry.tokens is not None:
-            raise RequestError("Piper takes text, not tokens")
+            raise RequestError(f"{self._title} takes text, not tokens")
         else:
             if (entry.speaker or 0) != state.speaker or cut_before(state.words, entry.text):
                 self._close_phrase(state)
@@ -136,7 +149,7 @@ class PiperModel(SlotModel):
         return Phase.COMPUTING if state.upcoming or state.waiting else Phase.NEEDS_WORDS
 
     def compute(self, slots: list[int]) -> None:
-        """Nothing queues in the pool, where it could not be overtaken."""
+        """A phrase is submitted only when a thread is free, so that none queues ahead of an urgent one."""
         self._running = [phrase for phrase in self._running if not phrase.done()]
         for state in map(self._open.__getitem__, slots):
             if state.upcoming is None and isinstance(pause := state.waiting[0], Pause):
@@ -189,11 +202,11 @@ class PiperModel(SlotModel):
         self._costs.append((time.perf_counter() - began, len(phrase.frames)))
         return phrase
 
-    def _read(self, voice: PiperFile) -> Speaker:
+    def _read(self, voice: VoiceFile) -> Speaker:
         try:
-            speaker = self._alive[voice] = Speaker(voice.path)
+            speaker = self._alive[voice] = self._load_speaker(voice.path)
             speaker.speak(["Ready."], np.random.default_rng(), 1)
         except Exception as error:  # Damaged files fail in each loader's own way.
             reason = error.strerror if isinstance(error, OSError) else first_line(error)
-            raise RequestError(f"Piper cannot load {voice.path.name!r} ({reason})") from error
+            raise RequestError(f"{self._title} cannot load {voice.path.name!r} ({reason})") from error
         return speaker

@@ -2,23 +2,19 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 from piper import PiperConfig, PiperVoice
 from piper.const import BOS, PAD
 
-from ...voices.errors import RequestError
-from ..sentences import ends_clause, ends_sentence
-from ..slots import FRAME_SAMPLES, SAMPLE_RATE, WordTime
-from .alignment import word_spans
+from ....common.errors import RequestError
+from ...interface.slots import SAMPLE_RATE, WordTime
+from ..phrase.alignment import word_spans
+from ..phrase.speaker import Phrase, Speaker, resample, silence
 from .graph import open_graph
 
-SENTENCE_GAP_SECONDS = 0.16
-CLAUSE_GAP_SECONDS = 0.04
 AUDIBLE_LEVEL = 0.015
 NOISE_VALUES = 65_521  # A prime, so that the vector's repeats do not line up across channels.
 # A run's memory and time grow faster than its length, and a few numbers make a long phrase.
@@ -26,24 +22,13 @@ MAX_PHONEMES_PER_RUN = 300
 MAX_PHONEMES = 6000  # in a phrase
 
 
-@dataclass(frozen=True)
-class Phrase:
-    frames: np.ndarray  # [count, FRAME_SAMPLES]
-    words: list[WordTime] = field(default_factory=list)
-
-
-def silence(frames: int) -> Phrase:
-    return Phrase(np.zeros((frames, FRAME_SAMPLES), np.float32))
-
-
-class Speaker:
+class PiperSpeaker(Speaker):
     def __init__(self, file: Path) -> None:
         self._config = PiperConfig.from_dict(json.loads(Path(f"{file}.json").read_bytes()))
         self._session, self._noise_inputs = open_graph(file)
         self._piper = PiperVoice(self._session, self._config)
 
     def speak(self, words: list[str], random: np.random.Generator, variation: float) -> Phrase:
-        """`variation` scales the voice's own noise."""
         words = _mark_letters(words)
         alone = [self._phonemes(word) for word in words]
         phonemes = self._phonemes(" ".join(words))
@@ -56,10 +41,8 @@ class Speaker:
             audio, times = self._synthesize(run, random, variation)
             starts[-1:] = [len(pcm) / SAMPLE_RATE + time for time in times]
             pcm = np.concatenate([pcm, audio])
-        gap = SENTENCE_GAP_SECONDS * ends_sentence(words[-1]) + CLAUSE_GAP_SECONDS * ends_clause(words[-1])
-        count = -(-(len(pcm) + int(gap * SAMPLE_RATE)) // FRAME_SAMPLES)
-        frames = np.pad(pcm.clip(-1, 1), (0, count * FRAME_SAMPLES - len(pcm))).reshape(count, -1)
-        return Phrase(frames, [WordTime(starts[a], starts[b]) for a, b in word_spans(phonemes, alone)])
+        times = [WordTime(starts[first], starts[last]) for first, last in word_spans(phonemes, alone)]
+        return Phrase.of(pcm, times, words[-1])
 
     def _phonemes(self, text: str) -> list[str]:
         # Piper would read [[...]] as raw phonemes.
@@ -87,7 +70,7 @@ class Speaker:
         # Each symbol is followed by a pad, and the first symbol is BOS.
         id_map = config.phoneme_id_map
         last_ids = np.cumsum([len(id_map[symbol]) + len(id_map[PAD]) for symbol in (BOS, *phonemes)]) - 1
-        pcm, times = _resample(outputs[0].ravel(), config.sample_rate), ends[last_ids]
+        pcm, times = resample(outputs[0].ravel(), config.sample_rate), ends[last_ids]
         # The first sound often begins well before its phoneme, during BOS and its pad.
         audible = np.flatnonzero(np.abs(pcm) > AUDIBLE_LEVEL)
         times[0] = min([times[0], *audible[:1] / SAMPLE_RATE])
@@ -108,12 +91,3 @@ def _runs(phonemes: list[str]) -> Iterator[list[str]]:
         yield phonemes[:cut]
         phonemes = phonemes[cut:]
     yield phonemes
-
-
-def _resample(pcm: np.ndarray, rate: int) -> np.ndarray:
-    frame = av.AudioFrame.from_ndarray(pcm[None], format="flt", layout="mono")
-    frame.sample_rate = rate
-    resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
-    return np.concatenate(
-        [part.to_ndarray()[0] for part in resampler.resample(frame) + resampler.resample(None)]
-    )

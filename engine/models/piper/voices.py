@@ -1,36 +1,54 @@
-"""A Piper voice on disk, checked without the seconds that loading it takes."""
+"""Piper's voices: where the published ones are, and how a file is checked without loading it."""
 
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, ClassVar, NoReturn
 
-from .errors import RequestError
+from ....common.errors import RequestError, SetupError
+from ....common.hub import download_file
+from ....voices.formats import FileFormat, VoiceFile
 
+PIPER_VOICES, PIPER_VOICE = "rhasspy/piper-voices", "en_US-ljspeech-medium"
 REQUIRED_SETTINGS = {"audio", "espeak", "phoneme_id_map", "num_symbols", "num_speakers"}
 GRAPH_FIELD, MAX_FIELDS = 7, 1000
 
 
 @dataclass(frozen=True)
-class PiperFile:
-    path: Path
-    version: object  # changes with the files
+class PiperFormat(FileFormat):
+    companions: ClassVar[tuple[str, ...]] = (".json",)
+
+    title: str = "Piper"
+    suffix: str = ".onnx"
+
+    def parse(self, file: Path, version: object) -> VoiceFile:
+        with file.open("rb") as data:
+            if not _is_whole_onnx(data):
+                raise RequestError("it is incomplete, or not an ONNX file")
+        try:
+            settings = json.loads(Path(f"{file}.json").read_bytes())
+        except FileNotFoundError:
+            raise RequestError(f"{file.name}.json is missing") from None
+        except (ValueError, RecursionError):
+            settings = None
+        if not (isinstance(settings, dict) and settings.keys() >= REQUIRED_SETTINGS):
+            raise RequestError(f"{file.name}.json is incomplete, or not a Piper voice's settings")
+        return VoiceFile(file, version)
+
+    def read_upload(self, data: BinaryIO) -> NoReturn:
+        raise RequestError("a Piper voice is two files: copy NAME.onnx and NAME.onnx.json into the folder")
 
 
-def read_piper_file(path: Path, version: object) -> PiperFile:
-    with path.open("rb") as file:
-        if not _is_whole_onnx(file):
-            raise RequestError("it is incomplete, or not an ONNX file")
-    try:
-        settings = json.loads(Path(f"{path}.json").read_bytes())
-    except FileNotFoundError:
-        raise RequestError(f"{path.name}.json is missing") from None
-    except (ValueError, RecursionError):
-        settings = None
-    if not (isinstance(settings, dict) and settings.keys() >= REQUIRED_SETTINGS):
-        raise RequestError(f"{path.name}.json is incomplete, or not a Piper voice's settings")
-    return PiperFile(path, version)
+def download_piper_voice(name: str) -> Path:
+    match = re.fullmatch(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)", name)
+    if match is None:
+        raise SetupError(f"{name!r} is not the name of a Piper voice, such as {PIPER_VOICE!r}")
+    locale, language, speaker, quality = match.groups()
+    path = f"{language}/{locale}/{speaker}/{quality}/{name}.onnx"
+    download_file(PIPER_VOICES, f"{path}.json")
+    return download_file(PIPER_VOICES, path)
 
 
 def _is_whole_onnx(file: BinaryIO) -> bool:

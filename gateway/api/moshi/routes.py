@@ -1,4 +1,4 @@
-"""moshi-server's HTTP routes."""
+"""moshi-server's routes. Each path of its config file has a websocket, and takes a POST too."""
 
 import platform
 from importlib.metadata import version
@@ -6,11 +6,14 @@ from importlib.metadata import version
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from .access import KEY
-from .routing import errors, gateway_of, probe_readiness, read_json, route_of, takes
-from .speech_response import Speech, SpeechResponse, gives
-
-router = APIRouter(tags=["moshi-server"], responses=errors())
+from ...settings import Settings
+from ...web.access import KEY
+from ...web.bodies import read_json
+from ...web.dialect import gateway_of, route_of
+from ...web.errors import probe_readiness
+from ...web.openapi import audio_responses, error_responses, json_body
+from ...web.speech_response import AudioBody, SpeechResponse
+from . import socket
 
 
 class SpeechRequest(BaseModel):
@@ -19,20 +22,18 @@ class SpeechRequest(BaseModel):
     language: str | None = None
 
 
-@router.get("/api/build_info")
 async def build_info(request: Request) -> dict[str, str]:
     """Unmute's health check, so it fails unless the server is ready."""
     probe_readiness(request)
     return {"name": "voxtick", "version": version("voxtick"), "python_version": platform.python_version()}
 
 
-@router.get("/api/modules_info")
 async def modules_info(request: Request) -> list[dict[str, str]]:
     gateway = gateway_of(request)
 
     def describe(path: str, name: str | None) -> dict[str, str]:
         model = gateway.models.default if name is None else gateway.models.current.get(name)
-        used, total = (model.used, model.slots) if model else (0, 0)
+        used, total = (model.allocator.used, model.allocator.slots) if model else (0, 0)
         return {"type": "py", "path": path, "used_slots": str(used), "total_slots": str(total)}
 
     return [describe(*each) for each in gateway.settings.moshi_paths.items()]
@@ -42,12 +43,22 @@ async def tts_streaming(request: Request) -> Response:
     """Streams a WAV file. An unknown voice becomes the default one."""
     body, gateway = await read_json(request, SpeechRequest), gateway_of(request)
     model = gateway.models.find(gateway.settings.moshi_paths[str(route_of(request))])
-    voice, _ = model.library().or_default(body.voice)
+    voice, _ = model.voices.library.or_default(body.voice)
     options = gateway.settings.moshi_text_options(body.language)
-    return SpeechResponse(request, Speech(model, body.text, options, [voice]))
+    return SpeechResponse(request, model, body.text, options, AudioBody(), voices=[voice])
 
 
-def speech_router(path: str) -> APIRouter:
-    routes = APIRouter(tags=["moshi-server"], dependencies=KEY, responses=errors() | gives("audio/wav"))
-    routes.post(path, response_class=Response, openapi_extra=takes(SpeechRequest))(tts_streaming)
-    return routes
+def router_for(settings: Settings) -> APIRouter:
+    router = APIRouter(tags=["moshi-server"], responses=error_responses())
+    router.get("/api/build_info")(build_info)
+    router.get("/api/modules_info")(modules_info)
+    for path in settings.moshi_paths:
+        router.add_api_websocket_route(path, socket.tts_streaming)
+        router.post(
+            path,
+            dependencies=KEY,
+            response_class=Response,
+            responses=audio_responses("audio/wav"),
+            openapi_extra=json_body(SpeechRequest),
+        )(tts_streaming)
+    return router

@@ -2,17 +2,16 @@
 
 import math
 import struct
-from collections.abc import Iterator
 from typing import Annotated, Literal
 
 import msgpack
 import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from ..engine.config import explain
-from ..voices.errors import RequestError
-from .audio import to_f32le
-from .events import Audio, Event, Spoken
+from ....common.errors import RequestError
+from ....engine.interface.config import explain
+from ...session.request import Chunk, Output
+from ...streams.events import Spoken
 
 Format = Literal["OggOpus", "Pcm", "OggOpusMessagePack", "PcmMessagePack"]
 
@@ -75,30 +74,34 @@ def pack_audio(pcm: np.ndarray) -> bytes:
 
 
 class Encoder:
-    """Makes one stream's outgoing frames. Empty bytes mean that the format has nothing to send."""
+    """Makes one stream's outgoing frames. The formats without MessagePack send audio and nothing else."""
 
     def __init__(self, format: Format) -> None:
         self.sends_maps = format.endswith("MessagePack")
         self.is_opus = format.startswith("OggOpus")
 
-    def ready(self, warning: str | None) -> bytes:
+    def ready(self, warning: str | None) -> list[bytes]:
         return self._map(type="Ready", warning=warning) if warning else self._map(type="Ready")
 
-    def error(self, error: RequestError) -> bytes:
+    def error(self, error: RequestError) -> list[bytes]:
         return self._map(type="Error", message=str(error), code=error.code)
 
-    def event(self, event: Event, opus: Iterator[bytes] | None) -> bytes:
-        """`opus` has the pages of each frame in turn."""
-        if isinstance(event, Spoken):
-            return self._map(type="Text", text=event.text, start_s=event.start_s, stop_s=event.stop_s)
-        if not isinstance(event, Audio):
-            return b""  # Any other type of message crashes Unmute.
-        if opus:
-            return self.pages(next(opus))
-        return pack_audio(event.pcm) if self.sends_maps else to_f32le(event.pcm)
+    def translate(self, outputs: list[Output]) -> list[bytes]:
+        """It leaves out every other kind of output, since an unknown type of message crashes Unmute."""
+        frames: list[bytes] = []
+        for output in outputs:
+            if isinstance(output, Chunk):
+                frames.append(self._audio(output.data))
+            elif isinstance(output, Spoken):
+                frames += self._map(
+                    type="Text", text=output.text, start_s=output.start_s, stop_s=output.stop_s
+                )
+        return frames
 
-    def pages(self, data: bytes) -> bytes:
-        return _pack(type="OggOpus", data=data) if data and self.sends_maps else data
+    def _audio(self, data: bytes) -> bytes:
+        if not self.sends_maps:
+            return data
+        return _pack(type="OggOpus", data=data) if self.is_opus else pack_audio(np.frombuffer(data, "<f4"))
 
-    def _map(self, **fields: object) -> bytes:
-        return _pack(**fields) if self.sends_maps else b""
+    def _map(self, **fields: object) -> list[bytes]:
+        return [_pack(**fields)] if self.sends_maps else []

@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal
 import msgpack
 from pydantic import BaseModel, Field, StrictInt, TypeAdapter, ValidationError
 
-from ..engine.codecs.format import MAX_ID
-from ..engine.config import explain
-from ..engine.slots import Sampling
-from ..voices.errors import RequestError
-from .conversion import Encoding
-from .text.pronunciations import Respellings
+from ....common.errors import RequestError
+from ....engine.interface.code_format import MAX_ID
+from ....engine.interface.config import explain
+from ....engine.interface.slots import Sampling
+from ...audio.format import Encoding
+from ...text.pronunciations import Respellings
 
 MAX_CONTEXT_CHARACTERS = 256
 ContextId = str | int
@@ -87,12 +87,12 @@ def decode(frame: str | bytes) -> tuple[ContextId, dict[str, Any]]:
             "bad message: a text frame must be a JSON object, and a binary frame a msgpack map"
         )
     context = fields.pop("context", None)
-    is_name = isinstance(context, str) and len(context) <= MAX_CONTEXT_CHARACTERS
-    if not (is_name or (type(context) is int and abs(context) < 2**63)):
+    if type(context) is int and abs(context) < 2**63:
+        return context, fields
+    if not (type(context) is str and len(context) <= MAX_CONTEXT_CHARACTERS):
         raise RequestError(
             f"bad message: context must be an integer, or at most {MAX_CONTEXT_CHARACTERS} characters"
         )
-    assert isinstance(context, ContextId)
     return context, fields
 
 

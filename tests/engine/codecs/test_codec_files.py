@@ -10,19 +10,24 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 import torch
-from coding import KANI, error, random_codes, sound
 from safetensors.torch import save_file
+from support.coding import KANI, error, random_codes, sound
 
 from voxtick.bench.synthetic_codecs import write_nemo
 from voxtick.engine import codecs
 from voxtick.engine.codecs import SetupError
-from voxtick.engine.codecs.checkpoint import read_checkpoint
-from voxtick.engine.codecs.files import is_codec
-from voxtick.engine.config import Config
+from voxtick.engine.codecs.weights.reading import read_weight_file
+from voxtick.engine.interface.config import Config
+from voxtick.engine.models.codec.family import CODEC
+from voxtick.engine.models.registry import FAMILIES
 
 
 def load(source, **options):
     return codecs.load(source, "cpu", **options)
+
+
+def is_codec(source):
+    return FAMILIES.recognise(Config(hf_repo=source)) is CODEC
 
 
 def assert_same(got, expected):
@@ -64,6 +69,7 @@ def test_the_public_api_is_pinned(codec_named):
 def test_fish_as_training_saves_it(codec_file, codec_named, tmp_path):
     state = {f"generator.{name}": each for name, each in torch.load(codec_file("fish")).items()}
     torch.save({"state_dict": state | {"discriminator.w": torch.ones(1)}, "epoch": 3}, tmp_path / "last.ckpt")
+    assert is_codec(tmp_path)
     assert_same(load(tmp_path), codec_named("fish"))
 
 
@@ -85,8 +91,8 @@ def test_s3_within_chatterbox(codec_file, codec_named, tmp_path):
 def test_kyutais_checkpoint_is_served_whole_but_gives_its_mimi_when_asked(checkpoint, tmp_path):
     assert len(load(checkpoint).codebook_sizes) == 32
     damaged = shutil.copytree(checkpoint, tmp_path / "copy", ignore=shutil.ignore_patterns("config.json"))
-    assert not any(is_codec(Config(hf_repo=each)) for each in (checkpoint, damaged, "piper"))
-    assert is_codec(Config(hf_repo=next(checkpoint.glob("tokenizer-*"))))
+    assert not any(is_codec(each) for each in (checkpoint, damaged, "piper"))
+    assert is_codec(next(checkpoint.glob("tokenizer-*")))
 
 
 def test_a_hub_id_loads_from_the_hubs_cache(codec_file, codec_named, tmp_path, monkeypatch):
@@ -97,7 +103,7 @@ def test_a_hub_id_loads_from_the_hubs_cache(codec_file, codec_named, tmp_path, m
         (snapshot := tmp_path / "models--fishaudio--s2-pro/snapshots" / ("0" * 40)).mkdir(parents=True)
         shutil.copy(codec_file("fish"), snapshot)
         (snapshot / "model.pth").touch()
-        assert is_codec(Config(hf_repo="fishaudio/s2-pro"))
+        assert is_codec("fishaudio/s2-pro")
         assert_same(load("fishaudio/s2-pro"), codec_named("fish"))
         with pytest.raises(SetupError, match="cannot download"):
             load("fishaudio/unknown")
@@ -118,7 +124,7 @@ class Runs:
 def test_no_code_is_unpickled(codec_file, tmp_path, name):
     file, state = tmp_path / name, {"weight": Runs(tmp_path / "ran")}
     if name == "codec.nemo":
-        write_nemo(file, read_checkpoint(codec_file(KANI)).settings, state)
+        write_nemo(file, read_weight_file(codec_file(KANI)).settings, state)
     elif name == "plain.pt":
         file.write_bytes(pickle.dumps(state))
     else:
@@ -141,7 +147,7 @@ def test_no_code_is_unpickled(codec_file, tmp_path, name):
 )
 def test_a_missing_misshapen_or_extra_tensor_is_named_at_once(codec_file, tmp_path, name, tensor):
     file = shutil.copytree(codec_file(name).parent, tmp_path / "copy") / codec_file(name).name
-    whole = read_checkpoint(codec_file(name))
+    whole = read_weight_file(codec_file(name))
     rest = {key: each for key, each in whole.tensors.items() if key != tensor}
     for state in (rest, rest | {tensor: torch.ones(1)}, whole.tensors | {f"{tensor}2": torch.ones(1)}):
         if name == KANI:
@@ -165,7 +171,7 @@ def test_a_missing_misshapen_or_extra_tensor_is_named_at_once(codec_file, tmp_pa
     ],
 )
 def test_another_nemo_architecture_is_refused(codec_file, tmp_path, part, change, message):
-    whole = read_checkpoint(codec_file(KANI))
+    whole = read_weight_file(codec_file(KANI))
     changed = {key: value for key, value in (whole.settings[part] | change).items() if value is not None}
     write_nemo(tmp_path / "other.nemo", whole.settings | {part: changed}, whole.tensors)
     with pytest.raises(SetupError, match=message):

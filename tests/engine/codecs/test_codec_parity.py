@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-import makers
 import numpy as np
 import onnx
 import pytest
 import torch
-from coding import DECODERS, KANI, SIZE, error, frames_in, random_codes, sound
+from support import makers
+from support.coding import DECODERS, KANI, SIZE, error, frames_in, random_codes, sound
 
 from voxtick.bench.shapes import CODECS
 from voxtick.engine import codecs
-from voxtick.engine.codecs.checkpoint import read_checkpoint
-from voxtick.engine.codecs.s3 import mel_filters
+from voxtick.engine.codecs.families.s3 import mel_filters
+from voxtick.engine.codecs.weights.reading import read_weight_file
 
 pytestmark = pytest.mark.skipif(
     not makers.PACKAGES.is_dir(), reason="make test installs the makers' packages"
@@ -104,7 +104,7 @@ def test_s3_gives_every_token_of_a_clip_of_any_length(theirs, codec_named, secon
 def test_s3_from_onnx(theirs, onnx_files, codec_file, opset):
     pcm, expected = theirs["onnx", "encode", opset]
     assert_same_codes(codecs.load(onnx_files[opset], "cpu").encode(pcm), expected)
-    found, state = read_checkpoint(Path(onnx_files[opset])), torch.load(codec_file("s3"))
+    found, state = read_weight_file(Path(onnx_files[opset])), torch.load(codec_file("s3"))
     torch.testing.assert_close(found.tensors, state, rtol=0, atol=0)
     layers = 6 if SIZE == "full" else 2
     assert list(found.settings["epsilons"].values()) == pytest.approx([1e-5] * 2 * layers)

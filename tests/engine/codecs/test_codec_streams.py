@@ -6,22 +6,22 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from coding import KANI, ONE_OF_EACH, SIZE, error, flat_ids, frames_in, random_codes, sound
-from stepping import trace
+from support.coding import KANI, ONE_OF_EACH, SIZE, error, flat_ids, frames_in, random_codes, sound
+from support.tracing import trace
 
 from voxtick.engine import codecs
 from voxtick.engine.codecs import RequestError, loading
-from voxtick.engine.codecs.encoding import rope_frequencies
-from voxtick.engine.codecs.fish_parts import rotations
+from voxtick.engine.codecs.families.fish_parts import rotations
 from voxtick.engine.codecs.loading import LoadedCodec
-from voxtick.engine.codecs.model import CodecModel
+from voxtick.engine.codecs.nn.encoding import rope_frequencies
 from voxtick.engine.codecs.streaming import StreamingDecoder
-from voxtick.engine.config import Config
+from voxtick.engine.interface.config import Config
+from voxtick.engine.interface.slots import Codes, Flag, Sampling
 from voxtick.engine.kernels.cuda.operations import TritonKernels
 from voxtick.engine.kernels.suite import PLAIN, Kernels
-from voxtick.engine.placement import Tuning
-from voxtick.engine.scheduler import Scheduler
-from voxtick.engine.slots import Codes, Flag, Sampling
+from voxtick.engine.models.codec.model import CodecModel
+from voxtick.engine.runtime.placement import Tuning
+from voxtick.engine.serving.scheduler import Scheduler
 
 TINY_ONLY = pytest.mark.skipif(SIZE == "full", reason="the size makes no difference")
 

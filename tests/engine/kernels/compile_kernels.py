@@ -5,14 +5,14 @@ import sys
 
 import torch
 import triton
-from kernel_cases import PUBLISHED, Cases
+from support.kernel_cases import PUBLISHED, arguments, kernel_of
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
 
 from voxtick.engine.kernels.cuda import operations
 
-MODULES = {"sample": "sampling"}
+MODULES = {"sample": "sampling", "feed": "feeder", "sliding_windows": "windows"}
 
 
 class Compiling:
@@ -24,8 +24,8 @@ class Compiling:
     def __getitem__(self, grid):
         return self.compile
 
-    def compile(self, *arguments, **options):
-        given = list(zip(self.kernel.params, arguments, strict=True))
+    def compile(self, *values, **options):
+        given = list(zip(self.kernel.params, values, strict=True))
         signature = {
             each.name: "constexpr" if each.is_constexpr else mangle_type(value) for each, value in given
         }
@@ -39,9 +39,10 @@ class Compiling:
             )
 
 
-for name in {name for name, _ in PUBLISHED}:
+for name in {kernel_of(case) for case, _ in PUBLISHED}:
     module = getattr(operations, MODULES.get(name, name))
     module.kernel = Compiling(module.kernel)
-for name, sizes in PUBLISHED:
-    dtype = torch.float32 if sizes[0] == 2 or 8000 in sizes else torch.bfloat16
-    getattr(operations.TritonKernels(), name)(*getattr(Cases(dtype), name)(*sizes))
+for case, sizes in PUBLISHED:
+    is_mimis = case == "sliding_windows" or sizes[:1] == (2,)
+    dtype = torch.float16 if is_mimis else torch.float32 if 8000 in sizes else torch.bfloat16
+    getattr(operations.TritonKernels(), kernel_of(case))(*arguments(case, sizes, dtype))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from voxtick.engine.kernels.sampling import Draw, Work, noise_keys, penalize, sample
+from voxtick.engine.kernels.sampling import Draw, SamplingWork, noise_keys, penalize, sample
 
 DRAWS, VOCABULARY = 40_000, 64
 LOGITS = 1.5 * torch.randn(VOCABULARY, generator=torch.Generator().manual_seed(0))
@@ -18,7 +18,7 @@ def noise(seeds=CONSTANT, steps=COUNTING, stream=0):
 def draw(noise, temperature, top_k, top_p):
     keys, stream = noise
     settings = torch.tensor([temperature, top_k, top_p, 1, 1]).expand(DRAWS, -1)
-    recent, work = torch.full((1, DRAWS, 1), -1), Work(VOCABULARY, top_p=True, penalty=True)
+    recent, work = torch.full((1, DRAWS, 1), -1), SamplingWork(VOCABULARY, top_p=True, penalty=True)
     return sample(LOGITS.expand(DRAWS, 1, -1), Draw(settings, keys, recent, stream, VOCABULARY, work), 0)
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import psutil
 import pytest
-from serving import run
+from support.serving import run
 
-from voxtick.engine.slots import Flag
+from voxtick.engine.interface.slots import Flag
 
 
 def test_each_word_is_four_quiet_frames_and_a_pause_is_silent(hum_server):
@@ -20,6 +20,7 @@ def test_each_word_is_four_quiet_frames_and_a_pause_is_silent(hum_server):
 
 def test_it_has_a_voice_and_does_without_torch(hum_server):
     assert hum_server.voice_names() == ["default"]
+    assert hum_server.status()["workers"][0].items() >= {"path": "NumPy", "degraded": None}.items()
     worker = psutil.Process(hum_server.status()["workers"][0]["pid"])
     libraries = " ".join(each.path for each in worker.memory_maps())
     assert "numpy" in libraries

@@ -3,17 +3,17 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
-from oracle import Oracle, assert_same_speech
-from stepping import speak, start, utterance
+from support.oracle import Oracle, assert_same_speech
+from support.stepping import speak, start, utterance
 
-from voxtick.bench.accuracy import divergence
-from voxtick.engine.config import Config
-from voxtick.engine.dsm.model import DsmModel
+from voxtick.engine.interface.config import Config
 from voxtick.engine.kernels.suite import PLAIN, Kernels
-from voxtick.engine.placement import Tuning
-from voxtick.engine.service import Service
+from voxtick.engine.models.kyutai.model import KyutaiModel
+from voxtick.engine.runtime.placement import Tuning
+from voxtick.engine.serving.service import Service
 
 TEXTS = [utterance(1, 3)]
 
@@ -24,6 +24,21 @@ def broken(**methods):
 
 def codec_only(self, qkv, pool, window):
     return PLAIN.ring_attention(qkv, pool, window) * (2 - window.positions.shape[1])
+
+
+def first_pages_only(self, qkv, pool, window):
+    return PLAIN.ring_attention(qkv, pool, window) * (1 + (window.positions.flatten() >= 32))[:, None]
+
+
+def never_wrapping(self, qkv, pool, window):
+    unwrapped = window.positions.clamp(max=window.context - 1)
+    return PLAIN.ring_attention(qkv, pool, replace(window, positions=unwrapped))
+
+
+def first_rows_only(self, qkv, cache, step):
+    out = PLAIN.depth_attention(qkv, cache, step)
+    out[32:] = 0
+    return out
 
 
 FAULTS = {
@@ -42,16 +57,32 @@ def expected(checkpoint):
 
 @pytest.mark.parametrize("cause", FAULTS)
 def test_a_faulty_kernel_is_named_and_not_used(checkpoint, expected, caplog, cause):
-    model = DsmModel(2, Config(hf_repo=checkpoint, device="cpu", temp=0), tuning=Tuning(FAULTS[cause]))
+    model = KyutaiModel(2, Config(hf_repo=checkpoint, device="cpu", temp=0), tuning=Tuning(FAULTS[cause]))
     assert "cannot use the broken kernels" in caplog.text and cause in caplog.text
     assert model.place.kernels is PLAIN
+    assert model.info.path == "PyTorch kernels" and cause in model.info.degraded
     assert_same_speech(speak(Service(model), TEXTS), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel"),
+    [
+        ("ring_attention", first_pages_only),
+        ("ring_attention", never_wrapping),
+        ("depth_attention", first_rows_only),
+    ],
+)
+def test_a_fault_that_a_short_rehearsal_does_not_reach_is_found(checkpoint, name, kernel):
+    model = KyutaiModel(
+        40, Config(hf_repo=checkpoint, device="cpu", n_q=2), tuning=Tuning(broken(**{name: kernel}))
+    )
+    assert f"their {name.replace('_', ' ')} is wrong" in model.info.degraded
 
 
 def test_the_cpu_uses_its_compiled_kernels_unless_eager(checkpoint, expected, caplog):
     for eager, name in ((False, "C++"), (True, "PyTorch")):
-        model = DsmModel(2, Config(hf_repo=checkpoint, device="cpu", temp=0, eager=eager))
-        assert model.place.kernels.name == name
+        model = KyutaiModel(2, Config(hf_repo=checkpoint, device="cpu", temp=0, eager=eager))
+        assert (model.info.path, model.info.degraded) == (f"{name} kernels", None)
         assert_same_speech(speak(Service(model), TEXTS), expected)
     assert not caplog.text
 
@@ -66,7 +97,7 @@ def test_the_build_is_kept_on_disk_and_a_missing_compiler_is_no_error(checkpoint
     program = f"""
 import os, torch
 from voxtick.engine.kernels.cpu.build import library
-from voxtick.engine.tuning import tuning_for
+from voxtick.engine.runtime.tuning import tuning_for
 for change in {[{}, {"XDG_CACHE_HOME": str(tmp_path)}, {"CXX": "no-such-compiler"}]}:
     os.environ.update(change)
     library.cache_clear()
@@ -76,11 +107,3 @@ for change in {[{}, {"XDG_CACHE_HOME": str(tmp_path)}, {"CXX": "no-such-compiler
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
     assert done.stdout.split() == ["C++", "PyTorch", "PyTorch"]
     assert done.stderr.count("cannot build the CPU kernels") == 2
-
-
-@pytest.mark.parametrize("eager", [False, True])
-def test_int8_stays_close_to_float32(checkpoint, eager):
-    (error,) = divergence(Config(hf_repo=checkpoint, device="cpu", eager=eager), ["int8"], frames=10)
-    assert 0.001 < error.logit_error < 0.02
-    assert 0 < error.kl_divergence < 1e-3
-    assert error.same_best > 0.9

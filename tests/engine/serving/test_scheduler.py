@@ -4,13 +4,13 @@ import queue
 
 import numpy as np
 import pytest
-from simulation import Device, Listener, poisson, serve
+from support.simulation import START_STEPS, Device, Listener, poisson, serve
 
-from voxtick.engine.messages import Alive, Close, Open
-from voxtick.engine.scheduler import Scheduler
-from voxtick.engine.slots import FRAME_SECONDS, Flag, ModelInfo, Phase, Sampling, SlotModel, Tick
-from voxtick.engine.worker import Worker
-from voxtick.voices.formats import VoiceFormat
+from voxtick.engine.interface.messages import Alive, FreeSlot, OpenSlot
+from voxtick.engine.interface.slots import FRAME_SECONDS, Flag, ModelInfo, Phase, Sampling, SlotModel, Tick
+from voxtick.engine.serving.scheduler import Scheduler
+from voxtick.engine.serving.worker import Worker
+from voxtick.voices.formats import NoVoices
 
 SPEAKING, STARTING = Phase.SPEAKING, Phase.STARTING
 
@@ -18,7 +18,7 @@ SPEAKING, STARTING = Phase.SPEAKING, Phase.STARTING
 class Phases(SlotModel):
     """A model whose slots stay in the phase that they are given."""
 
-    info = ModelInfo("cpu", VoiceFormat("none"), 0)
+    info = ModelInfo("cpu", NoVoices(), 0)
 
     def __init__(self, *phases, max_rows=None):
         self.slots, self.max_rows = len(phases), max_rows or len(phases)
@@ -128,6 +128,33 @@ def test_starts_are_quick_beside_256_playing_streams():
     assert sum(listener.gaps for listener in playing + late) == 0
 
 
+def test_a_start_in_passes_is_read_before_anything_else_is_launched_and_voiced_ticks_still_overlap():
+    device = Device(4, 4, steps_per_pass=9)
+    scheduler = Scheduler(device, True, lambda: device.now)
+    scheduler.open(0, Listener(0, 1000), Sampling())
+    scheduler.tick()
+    scheduler.open(1, Listener(0, 1000), Sampling())
+    assert scheduler.tick().earlier_flags.keys() == {0}
+    assert (device.unread_ticks, scheduler.busy) == (0, True)
+    while not scheduler.tick().voiced:
+        pass
+    scheduler.open(2, Listener(0, 1000), Sampling())
+    for _ in range(10):
+        tick = scheduler.tick()
+        assert device.unread_ticks == (0 if tick.earlier_flags and not tick.voiced else 1)
+    assert device.listeners[2].steps > START_STEPS
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_starts_in_passes_come_sooner_and_leave_no_gap(overlap):
+    def first_audio(steps_per_pass):
+        admitted, _ = serve(Device(512, 512, steps_per_pass=steps_per_pass), poisson(60, 4), overlap)
+        assert sum(listener.gaps for listener in admitted) == 0
+        return np.median([listener.first_audio for listener in admitted])
+
+    assert first_audio(9) < 0.8 * first_audio(1)
+
+
 def test_background_jobs_use_only_spare_time():
     def gaps(background):
         live, jobs = poisson(8, 6), [Listener(0.5, 40, background) for _ in range(300)]
@@ -141,7 +168,7 @@ def test_background_jobs_use_only_spare_time():
 def test_background_jobs_have_the_whole_device_when_nobody_is_listening():
     device, jobs = Device(64, 64, per_row=0.01), [Listener(0, 40, background=True) for _ in range(64)]
     serve(device, jobs)
-    assert device.widest == 64 and device.time_tick(64) > FRAME_SECONDS
+    assert device.widest == 64 and device.cost(64) > FRAME_SECONDS
 
 
 def test_a_stream_that_is_closed_during_a_tick_runs_no_other():
@@ -149,7 +176,7 @@ def test_a_stream_that_is_closed_during_a_tick_runs_no_other():
 
     class Interrupted(Phases):
         def tick(self, slots):
-            inbox.put([Close("first"), Open("second", None, Sampling())])
+            inbox.put([FreeSlot("first"), OpenSlot("second", None, Sampling())])
             return lambda: Tick({0: Flag.HAS_PCM}, [0], np.zeros((1, 1920)))
 
     reports = []
@@ -160,7 +187,7 @@ def test_a_stream_that_is_closed_during_a_tick_runs_no_other():
         if len(reports) == 2:
             raise SystemExit
 
-    inbox.put([Open("first", None, Sampling())])
+    inbox.put([OpenSlot("first", None, Sampling())])
     with pytest.raises(SystemExit):
         Worker(Interrupted(SPEAKING), np.zeros((4, 1, 1920)), send, overlap=False).run(inbox)
     assert reports == [["first"], ["second"]]

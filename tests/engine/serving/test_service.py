@@ -5,27 +5,29 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 import unicodedata
+from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
 import pytest
 import torch
-from oracle import assert_same_speech
-from stepping import END, FREE, RESET, speak, start, step, utterance
+from support.oracle import assert_same_speech
+from support.stepping import END, FREE, RESET, speak, start, step, utterance
 
 import voxtick.engine
 from voxtick.engine import Flag, SetupError
-from voxtick.engine.config import Config
-from voxtick.engine.dsm.model import DsmModel
-from voxtick.engine.service import Service
+from voxtick.engine.interface.config import Config
+from voxtick.engine.models.kyutai.model import KyutaiModel
+from voxtick.engine.serving.service import Service
 
 SUFFIX = ".1e68beda@240.safetensors"
 
 
 @pytest.fixture
 def model(checkpoint):
-    return DsmModel(3, Config(hf_repo=checkpoint, device="cpu", temp=0))
+    return KyutaiModel(3, Config(hf_repo=checkpoint, device="cpu", temp=0))
 
 
 @pytest.fixture
@@ -52,6 +54,7 @@ def test_the_public_api_is_pinned(service):
             "tokenizer",
             "device",
             "dtype",
+            "codec_dtype",
             "n_q",
         ),
         *(
@@ -76,7 +79,7 @@ def test_the_public_api_is_pinned(service):
 
 
 def test_the_gateway_and_the_command_line_do_not_load_torch():
-    code = "import sys, voxtick.cli.main, voxtick.gateway.server; sys.exit('torch' in sys.modules)"
+    code = "import sys, voxtick.cli.main, voxtick.gateway.web.server; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -86,6 +89,18 @@ def test_a_slot_waits_for_two_words_of_lookahead_and_speaks_at_its_19th_step(ser
     assert step(service, [(1, [10], None), (1, [3, 3], None)])[1] == [0, Flag.MISSING_WORDS, 0]
     flags = [step(service, [(1, [11], None)] * 20)[1][1]] + [step(service)[1][1] for _ in range(16)]
     assert [bool(each & Flag.HAS_PCM) for each in flags] == [False] * 16 + [True]
+
+
+def test_a_step_with_nothing_to_do_sleeps_and_one_with_work_does_not(service, monkeypatch):
+    sleeps = []
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=sleeps.append)  # Other threads really sleep.
+    monkeypatch.setattr("voxtick.engine.serving.service.time", clock)
+    speak(service, [utterance(1, 3)])
+    assert not sleeps
+    step(service)
+    step(service, [(0, [RESET], None)])
+    assert [step(service)[1][0] for _ in range(2)] == [Flag.AR_STEP, Flag.MISSING_WORDS]
+    assert sleeps == [0.002, 0.002]
 
 
 def test_finished_and_freed_slots_are_silent_and_hold_no_memory(model, service):
@@ -211,7 +226,8 @@ def test_a_hub_checkpoint_and_snapshot_voices_load_from_the_hubs_cache(
         ({"n_q": 9}, "has 8 codebooks"),
         ({"cfg_coef": 1.7}, "cfg_coef"),
         ({"temp": "hot"}, "temp"),
-        ({"dtype": "int4"}, "dtype"),
+        ({"dtype": "int3"}, "dtype"),
+        ({"codec_dtype": "bfloat16"}, "codec_dtype"),
         ({"device": "gpu"}, "unknown device"),
         ({"device": "ipu"}, "cannot use 'ipu'"),
         ({"device": "cuda:99"}, "finds no GPU"),
@@ -236,8 +252,15 @@ def test_damaged_weights_get_one_line(checkpoint, tmp_path):
         start(checkpoint, 1, moshi_weight=tmp_path / "half.safetensors")
 
 
-def test_another_architecture_is_refused_rather_than_run_wrongly(checkpoint, tmp_path):
-    config = json.loads((checkpoint / "config.json").read_text()) | {"positional_embedding": "rope_concat"}
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"positional_embedding": "rope_concat"}, "positional_embedding = 'rope_concat'"),
+        ({"tts_config": {"audio_delay": 1.28, "max_speakers": 2}}, "max_speakers = 2"),
+    ],
+)
+def test_another_architecture_is_refused_rather_than_run_wrongly(checkpoint, tmp_path, change, message):
+    config = json.loads((checkpoint / "config.json").read_text()) | change
     (tmp_path / "config.json").write_text(json.dumps(config))
-    with pytest.raises(SetupError, match="positional_embedding = 'rope_concat'"):
+    with pytest.raises(SetupError, match=message):
         start(checkpoint, 1, config_path=tmp_path / "config.json")

@@ -12,16 +12,17 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 import torch
-from coding import KANI, error, flat_ids, random_codes, sound
-from examples import run_example
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from listening import decode
-from serving import ADMIN, KEY, run, running_server, wait_until
+from support.coding import KANI, error, flat_ids, random_codes, sound
+from support.examples import run_example
+from support.listening import decode
+from support.serving import ADMIN, KEY, VOXTICK, run, running_server, wait_until
 from websockets import InvalidStatus
 
-from voxtick.gateway.audio import AudioWriter
-from voxtick.gateway.conversion import Converter
+from voxtick.gateway.audio.converter import Converter
+from voxtick.gateway.audio.encoding import AudioWriter
+from voxtick.gateway.audio.format import AudioFormat
 
 EXACT = {"encoding": "pcm_f32le", "sample_rate": 22_050}
 STEP = 1 / 32767  # of 16-bit audio
@@ -40,9 +41,9 @@ def server(codec_file, tmp_path_factory):
         3,
     ]
     access = ["--admin-key", ADMIN, "--model-root", tmp_path_factory.getbasetemp()]
-    with running_server(
-        "--model", codec_file(KANI), "--name", "kani", "--slots", 3, *limits, *access
-    ) as server:
+    options = ["--model", codec_file(KANI), "--name", "kani", "--slots", 3, *limits, *access]
+    # The tests hold one context open while another is decoded, which a busy machine would not admit.
+    with running_server(*options, overload=True) as server:
         yield server
 
 
@@ -111,7 +112,9 @@ def test_audio_is_converted_whole_even_if_the_end_comes_late(server, kani, encod
         socket.until("status")
         socket.send("end")
         data = socket.until("done").data
-    whole = Converter(encoding, rate or 24_000, speed, 22_050).convert(kani.decode(codes).numpy(), True, True)
+    whole = Converter(AudioFormat(encoding, rate or 24_000, speed), 22_050).convert(
+        kani.decode(codes).numpy(), True, True
+    )
     samples = (
         np.frombuffer(each, "u1" if encoding == "mulaw" else "<i2").astype(int) for each in (data, whole)
     )
@@ -301,7 +304,10 @@ def test_a_stream_that_was_heard_fails_with_its_worker_and_one_that_was_not_star
 
 def test_a_stall_and_an_encoding_cannot_outlast_their_limits(codec_file, kani):
     limits = ["--slots", 1, "--idle-timeout", 2, "--drain-timeout", 0.2]
-    with running_server("--model", codec_file(KANI), *limits) as server, ThreadPoolExecutor(1) as pool:
+    with (
+        running_server("--model", codec_file(KANI), *limits, command=VOXTICK) as server,
+        ThreadPoolExecutor(1) as pool,
+    ):
         with server.native() as socket:
             socket.send("open", **EXACT)
             send(socket, codes := random_codes(kani, 3))

@@ -7,14 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
-from callers import calling
-from listening import decode
-from oracle import Oracle
-from serving import ADMIN, KEY, has_ended, running_server, wait_until
+from support.callers import calling
+from support.listening import decode
+from support.oracle import Oracle
+from support.serving import ADMIN, KEY, VOXTICK, has_ended, running_server, wait_until
 
-from voxtick.engine.config import Config
-from voxtick.gateway.model_sources import AllowedSources
-from voxtick.voices.errors import RequestError
+from voxtick.common.errors import RequestError
+from voxtick.engine.interface.config import Config
+from voxtick.engine.interface.messages import Load
+from voxtick.engine.models.kyutai.family import KYUTAI
+from voxtick.engine.models.registry import FAMILIES
+from voxtick.gateway.models.sources import AllowedSources
 
 TEXT = "The quick brown fox."
 
@@ -28,7 +31,7 @@ def root(tmp_path_factory):
 def running(root, cloning):
     shutil.copytree(cloning, root / "cloning")
     options = ["--admin-key", ADMIN, "--model-root", root, "--max-models", 4, "--flush-after-word", 600]
-    with running_server("--model", "hum", "--fade", 0, *options) as server:
+    with running_server("--model", "hum", "--fade", 0, *options, command=VOXTICK) as server:
         assert server.load("clone", source="cloning", slots=3, compile=False).json()["slots"] == 3
         yield server
 
@@ -200,8 +203,8 @@ def test_allowed_sources(tmp_path, monkeypatch):
     (tmp_path / "root/link").symlink_to(tmp_path / "root-not")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ELSEWHERE", "../root-not")
-    started_with = [Config(hf_repo=tmp_path / "own"), Config()]
-    sources = AllowedSources([str(tmp_path / "root")], ["friend"], started_with)
+    started_with = [Load(KYUTAI, 1, Config(hf_repo=tmp_path / "own")), Load(KYUTAI, 1, Config())]
+    sources = AllowedSources([str(tmp_path / "root")], ["friend"], started_with, FAMILIES)
     assert sources.model("inside") == sources.model(f"{tmp_path}/root/inside/") == f"{tmp_path}/root/inside"
     for source in ("piper", "friend/model", "kyutai/tts-0.75b-en-public", f"{tmp_path}/own"):
         assert sources.model(source) == source

@@ -8,21 +8,26 @@ import msgpack
 import numpy as np
 import pytest
 import sphn
-from listening import decode
-from oracle import Oracle
 from safetensors.numpy import load_file
-from serving import KEY, running_server
+from support.listening import decode
+from support.oracle import Oracle
+from support.serving import KEY, TWO_CODEBOOKS, running_server
 from websockets import InvalidStatus
 
 TEXT = "The quick brown fox jumps over the lazy dog."
 
 
 @pytest.fixture(scope="module")
+def checkpoint(make_checkpoint):
+    return make_checkpoint(**TWO_CODEBOOKS)
+
+
+@pytest.fixture(scope="module")
 def running(checkpoint):
     patient = ["--flush-after-word", 60, "--flush-after-sentence", 60, "--reserve-for", 60]
-    with running_server(
-        "--model", checkpoint, "--slots", 3, "--temperature", 0, "--fade", 0, *patient
-    ) as server:
+    options = ["--model", checkpoint, "--slots", 3, "--temperature", 0, "--fade", 0, *patient]
+    # The tests fill all three slots, which a busy machine would not admit.
+    with running_server(*options, overload=True) as server:
         yield server
 
 
@@ -273,7 +278,8 @@ def test_status_routes_need_no_key(server, checkpoint):
     assert httpx.get(f"{server.url}/nothing").json()["statusCode"] == 404
     status = server.status()
     assert status["workers"][0].pop("pid") != server.process.pid
-    worker = {"model": checkpoint.name, "device": "cpu", "state": "serving", "restarts": 0}
+    assert isinstance(status["workers"][0].pop("path"), str)
+    worker = {"model": checkpoint.name, "device": "cpu", "state": "serving", "restarts": 0, "degraded": None}
     assert status == {
         "slots": {"total": 3, "used": 0},
         "capacity": 3,

@@ -2,16 +2,17 @@
 
 import numpy as np
 import pytest
-from oracle import Oracle
-from serving import running_server
+from support.oracle import Oracle
+from support.serving import running_server
 
-from voxtick.engine.slots import Flag
+from voxtick.engine.interface.slots import Flag
 
 
 @pytest.fixture(scope="module")
 def server(checkpoint):
     patient = ["--flush-after-word", 60, "--flush-after-sentence", 60]
-    with running_server("--model", checkpoint, "--slots", 2, *patient) as server:
+    # A dialogue has to share its ticks with a neighbour, even on a busy machine.
+    with running_server("--model", checkpoint, "--slots", 2, *patient, overload=True) as server:
         yield server
 
 

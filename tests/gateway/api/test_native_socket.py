@@ -7,11 +7,11 @@ import httpx
 import msgpack
 import numpy as np
 import pytest
-from listening import decode, decode_raw, word_error_rate
-from serving import KEY
+from support.listening import decode, decode_raw, word_error_rate
+from support.serving import ADMIN, KEY, running_server
 from websockets import InvalidStatus
 
-from voxtick.engine.slots import Flag
+from voxtick.engine.interface.slots import Flag
 
 TEXT = "Thank you for calling. How can I help you today?"
 
@@ -61,6 +61,20 @@ def test_refusals_come_before_the_upgrade(piper_server, query, status):
     with pytest.raises(InvalidStatus) as refusal, piper_server.native(**query):
         pass
     assert refusal.value.response.status_code == status
+
+
+def test_a_full_default_model_refuses_a_socket_only_while_no_other_model_has_room():
+    options = ["--slots", 1, "--max-queue", 0, "--admin-key", ADMIN, "--flush-after-word", 600]
+    with running_server("--model", "hum", *options) as server, server.native() as occupant:
+        occupant.start("Hello ")
+        server.wait_for(used=1)
+        with pytest.raises(InvalidStatus, match="503"), server.native():
+            pass
+        assert server.load("spare", source="hum", slots=1).status_code == 200
+        with server.native() as socket:
+            assert socket.speak("Hi.", model="spare").words == ["Hi."]
+            socket.start("Hi. ", "refused")
+            assert socket.until("error", "refused")[-1]["code"] == "overloaded"
 
 
 def test_the_voices_are_listed_for_those_with_a_key(piper_server):

@@ -6,8 +6,8 @@ import json
 import numpy as np
 import openai
 import pytest
-from listening import decode, decode_raw
-from serving import KEY
+from support.listening import decode, decode_raw
+from support.serving import KEY
 
 TEXT = "The train leaves at noon."
 SEED = {"extra_body": {"seed": 1}}

@@ -3,22 +3,13 @@
 import shutil
 import socket
 import time
-from urllib.parse import quote
 
-import httpx
 import numpy as np
 import pytest
-from serving import ADMIN, KEY, run, running_server, wait_until
-from test_library import SUFFIX, embedding
-from test_recordings import encoded, talk
+from support.serving import ADMIN, KEY, run, running_server, wait_until
+from support.voice_files import SUFFIX, embedding, encoded, put, talk
 
 TEXT = "The quick brown fox jumps."
-
-
-def put(server, name, data, key=ADMIN, method="PUT"):
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    url = f"{server.url}/v1/voices/{quote(name, safe='').replace('.', '%2E')}"
-    return httpx.request(method, url, content=data, headers=headers, timeout=60)
 
 
 def say(server, voice):
@@ -42,7 +33,8 @@ def options(checkpoint, folder):
 
 @pytest.fixture(scope="module")
 def server(options):
-    with running_server(*options, "--max-upload-bytes", 10**6) as server:
+    # A bystander holds a slot while others speak, which a busy machine would not admit.
+    with running_server(*options, "--max-upload-bytes", 10**6, overload=True) as server:
         yield server
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
-from serving import running_server, wait_until
+from support.serving import VOXTICK, running_server, wait_until
 from websockets import ConnectionClosed, InvalidStatus
 
 ENDLESS = '<break time="30s"/>' * 1000  # Silence costs Piper nothing, so a slot's turnover is quick.
@@ -18,7 +18,9 @@ ENDLESS = '<break time="30s"/>' * 1000  # Silence costs Piper nothing, so a slot
 def running():
     limits = ["--max-queue", 2, "--queue-timeout", 3, "--max-contexts", 8, "--max-sockets", 210]
     timings = ["--flush-after-word", 60, "--reserve-for", 1, "--max-buffered", 1, "--send-timeout", 2]
-    with running_server("--slots", 4, *limits, *timings, "--max-queued-text", 20_000) as server:
+    with running_server(
+        "--slots", 4, *limits, *timings, "--max-queued-text", 20_000, command=VOXTICK
+    ) as server:
         yield server
 
 

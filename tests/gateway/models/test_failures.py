@@ -9,9 +9,11 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
-from callers import calling
-from serving import HTTP, KEY, has_ended, running_server, wait_until
+from support.callers import calling
+from support.serving import HTTP, KEY, VOXTICK, has_ended, running_server, wait_until
 from websockets import ConnectionClosed, InvalidStatus
+
+pytestmark = pytest.mark.slow
 
 # A stream whose text is open then keeps its slot.
 HUM = ["--model", "hum", "--flush-after-word", 600, "--flush-after-sentence", 600]
@@ -107,7 +109,7 @@ def test_failed_restarts_back_off_and_streams_wait_for_so_long(tmp_path):
 
 
 def test_a_hung_converter_fails_its_streams_and_is_replaced():
-    with running_server(*HUM, "--tick-timeout", 2) as server, server.native() as socket:
+    with running_server(*HUM, "--tick-timeout", 2, own_children=True) as server, server.native() as socket:
         socket.speak("Hi.", encoding="opus")
         children = psutil.Process(server.process.pid).children()
         (converter,) = [child for child in children if child.pid != worker_pid(server)]
@@ -176,7 +178,7 @@ def test_streams_are_placed_by_load_and_one_workers_death_leaves_the_other_servi
 
 def test_sigterm_fails_readiness_lets_streams_finish_and_exits_with_0():
     with (
-        running_server(*HUM, "--drain-timeout", 600) as server,
+        running_server(*HUM, "--drain-timeout", 600, command=VOXTICK) as server,
         server.native() as socket,
         server.native() as unused,
         server.connect() as moshi,
@@ -209,7 +211,7 @@ def test_sigterm_fails_readiness_lets_streams_finish_and_exits_with_0():
 @pytest.mark.parametrize("deadline", [0.5, 600], ids=["deadline", "second signal"])
 def test_streams_that_outlast_the_drain_are_told(deadline):
     with (
-        running_server(*HUM, "--drain-timeout", deadline) as server,
+        running_server(*HUM, "--drain-timeout", deadline, command=VOXTICK) as server,
         server.native() as socket,
         server.connect() as moshi,
     ):
@@ -230,7 +232,7 @@ def test_streams_that_outlast_the_drain_are_told(deadline):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=lambda how: how.name)
 def test_not_even_a_stopped_worker_outlives_the_server(how):
-    with running_server(*HUM) as server:
+    with running_server(*HUM, own_children=True) as server:
         server.speak("Hi.", encoding="opus")
         for child in (children := psutil.Process(server.process.pid).children()):
             child.suspend()

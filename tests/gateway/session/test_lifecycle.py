@@ -10,10 +10,15 @@ from contextlib import suppress
 import httpx
 import numpy as np
 import pytest
-from listening import decode
-from oracle import Oracle
-from serving import VOXTICK, environment, free_port, running_server, wait_until
+from support.listening import decode
+from support.oracle import Oracle
+from support.serving import TWO_CODEBOOKS, VOXTICK, environment, free_port, running_server, wait_until
 from websockets import ConnectionClosed
+
+
+@pytest.fixture(scope="module")
+def checkpoint(make_checkpoint):
+    return make_checkpoint(**TWO_CODEBOOKS)
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +119,9 @@ def test_clients_that_stall_and_vanish_at_random_leak_no_slot_and_no_audio(check
                 assert caller.finish().close_code in (1000, 1013)
 
     timings = ["--reserve-for", 0.01, "--flush-after-sentence", 0.01, "--flush-after-word", 0.05]
-    with running_server("--model", checkpoint, "--slots", 3, "--temperature", 0, *timings) as server:
+    options = ["--model", checkpoint, "--slots", 3, "--temperature", 0, *timings]
+    # The clients have to share ticks with the request, and a busy machine would turn most of them away.
+    with running_server(*options, overload=True) as server:
         before = server.post(json={"text": "The same as ever."}).content
         with ThreadPoolExecutor(5) as pool:
             during = pool.submit(server.post, json={"text": "The same as ever."})

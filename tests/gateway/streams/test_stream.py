@@ -1,27 +1,18 @@
 """The stream core, without an engine."""
 
-import asyncio
+import itertools
 
-import msgpack
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.streams import SILENCE
 
-from voxtick.engine.messages import End, Hold, Push
-from voxtick.engine.sentences import ends_sentence
-from voxtick.engine.slots import Flag, Sampling, Word, WordTime
-from voxtick.gateway.admission import Admission
-from voxtick.gateway.channel import Channel
-from voxtick.gateway.events import Flushed, Spoken, Starved
-from voxtick.gateway.meter import Meter
-from voxtick.gateway.metrics import ModelMetrics
-from voxtick.gateway.moshi_wire import pack_audio
+from voxtick.common.errors import RequestError
+from voxtick.engine.interface.messages import EndInput, Hold, Push
+from voxtick.engine.interface.slots import IS_EOS, Flag, Sampling, Word, WordTime
 from voxtick.gateway.settings import Settings
-from voxtick.gateway.stream import Stream
-from voxtick.voices.errors import RequestError
-
-FRAME = np.zeros(1920, np.float32)
+from voxtick.gateway.streams.events import EventQueue, Flushed, Spoken, Starved
+from voxtick.gateway.streams.stream import Stream
 
 
 def new_stream(**settings):
@@ -31,46 +22,30 @@ def new_stream(**settings):
 
 
 def take_events(stream):
-    return [stream.take_event() for _ in iter(stream.peek_event, None)]
+    return [event for _, event in stream.events.take(1000, 1000).events]
 
 
 def speaking(text, **settings):
     stream = new_stream(**settings)
-    stream.add_text(f"{text} ")
+    stream.text.add_text(f"{text} ")
     stream.begin_segment()
     return stream
 
 
-@pytest.mark.parametrize("word", ["done.", "really?", 'said."', "wait…", "I.", "42."])
-def test_sentence_ends(word):
-    assert ends_sentence(word)
-
-
-@pytest.mark.parametrize("word", ["and", "Dr.", "(Mrs.", "J.", "U.S.", "e.g.", "3.5", "so,"])
-def test_not_sentence_ends(word):
-    assert not ends_sentence(word)
-
-
-@given(st.lists(st.floats(width=32, allow_nan=False), min_size=16, max_size=40))
-def test_audio_is_packed_as_msgpack_would(values):
-    packed = msgpack.packb({"type": "Audio", "pcm": values}, use_single_float=True)
-    assert pack_audio(np.array(values, np.float32)) == packed
-
-
 def test_a_rewound_segment_is_fed_again_with_its_seed_and_repeats_no_word():
     stream = new_stream()
-    stream.add_text("One two three ")
-    stream.end()
+    stream.text.add_text("One two three ")
+    stream.text.end()
     first, commands = stream.begin_segment(), stream.take_commands()
     for heard in (2, 1):
         for index in range(heard):
-            stream.on_word(WordTime(index, index + 1))
-        assert stream.rewind() and stream.wants_slot and not stream.generated
+            stream.text.on_word(WordTime(index, index + 1))
+        assert stream.segments.rewind() and stream.wants_slot and not stream.is_generated
         assert (stream.begin_segment(), stream.take_commands()) == (first, commands)
     assert first.sampling.seed is not None
-    assert not stream.rewind(), "it may be what stops the engine"
+    assert not stream.segments.rewind(), "it may be what stops the engine"
     for index in range(3):
-        stream.on_word(WordTime(index, index + 1))
+        stream.text.on_word(WordTime(index, index + 1))
     assert [(word.text, word.start_s) for word in take_events(stream)] == [
         ("One", 0),
         ("two", 1),
@@ -81,17 +56,17 @@ def test_a_rewound_segment_is_fed_again_with_its_seed_and_repeats_no_word():
 def test_a_segment_that_has_been_heard_is_not_rewound():
     stream = speaking("One")
     stream.take_commands()
-    stream.on_frame(FRAME, 0)
-    assert not stream.rewind()
+    stream.on_frame(SILENCE, 0, 0)
+    assert not stream.segments.rewind()
 
 
 def test_every_piece_comes_back_once_and_one_with_nothing_to_say_takes_no_time():
     stream = speaking("( 9:45 ) ok")
-    stream.end()
-    assert stream.take_commands() == [Push(0, [Word("9"), Word("45"), Word("ok")]), End(0)]
+    stream.text.end()
+    assert stream.take_commands() == [Push(0, [Word("9"), Word("45"), Word("ok")]), EndInput(0)]
     for time in [(0.2, 0.4), (0.4, 0.9), (1.0, 1.5)]:
-        stream.on_word(WordTime(*time))
-    events = [stream.take_event() for _ in range(4)]
+        stream.text.on_word(WordTime(*time))
+    events = take_events(stream)
     assert events == [
         Spoken("(", "", 0, 0),
         Spoken("9:45", "9 45", 0.2, 0.9),
@@ -104,14 +79,14 @@ def test_the_flush_delay_depends_on_the_last_word_and_ignores_stale_hunger():
     stream = speaking("Let me")
     stream.take_commands()
     stream.on_starved(2)
-    assert stream.stall_delay == 2
-    stream.add_text("check. ")
+    assert stream.text.stall_delay == 2
+    stream.text.add_text("check. ")
     stream.take_commands()
-    assert stream.stall_delay is None
+    assert stream.text.stall_delay is None
     stream.on_starved(2)
-    assert stream.stall_delay is None
+    assert stream.text.stall_delay is None
     stream.on_starved(3)
-    assert stream.stall_delay == 0.5
+    assert stream.text.stall_delay == 0.5
 
 
 @pytest.mark.parametrize(
@@ -119,17 +94,17 @@ def test_the_flush_delay_depends_on_the_last_word_and_ignores_stale_hunger():
 )
 def test_text_that_is_held_back_is_flushed_too_though_it_has_no_slot(text, delay):
     stream = new_stream()
-    stream.add_text(text)
-    assert (stream.wants_slot, stream.stall_delay) == (False, delay)
+    stream.text.add_text(text)
+    assert (stream.wants_slot, stream.text.stall_delay) == (False, delay)
 
 
 def test_each_flush_is_confirmed_once_and_in_its_place():
     stream = speaking("One")
     for text in ("", "🙂", "two"):
-        stream.flush(confirm=True)
-        stream.add_text(text)
-    assert stream.take_commands() == [Push(0, [Word("One")]), End(0)]
-    stream.on_word(WordTime(0, 1))
+        stream.text.flush(confirm=True)
+        stream.text.add_text(text)
+    assert stream.take_commands() == [Push(0, [Word("One")]), EndInput(0)]
+    stream.text.on_word(WordTime(0, 1))
     assert take_events(stream) == [Spoken("One", "One", 0, 1)]
     stream.on_segment_finished()
     assert take_events(stream) == [Flushed(), Flushed(), Spoken("🙂", "", 1, 1), Flushed()]
@@ -141,27 +116,27 @@ def test_waiting_for_words_is_told_once_until_there_is_more_audio():
     for entries in (1, 2, 3):
         stream.take_commands()
         stream.on_starved(entries)
-        stream.add_text("more ")
+        stream.text.add_text("more ")
     assert take_events(stream) == [Starved()]
     stream.take_commands()
-    stream.on_frame(FRAME, Flag.HAS_PCM)
+    stream.on_frame(SILENCE, 0, Flag.HAS_PCM)
     stream.on_starved(4)
-    assert take_events(stream)[1:] == [Starved()]
+    assert stream.events.take(10, 10).events == [(1, Starved())]
 
 
 def test_the_text_limit_is_on_what_is_queued_and_not_on_the_whole():
     stream = new_stream(max_queued_text=100)
     for _ in range(1000):
-        stream.add_text('<break time="1s"/>word')
-        stream.flush(confirm=True)
+        stream.text.add_text('<break time="1s"/>word')
+        stream.text.flush(confirm=True)
         stream.begin_segment()
         stream.take_commands()
-        stream.on_word(WordTime(0, 1))
+        stream.text.on_word(WordTime(0, 1))
         stream.on_segment_finished()
         assert len(take_events(stream)) == 2
     with pytest.raises(RequestError, match="more than 100"):
         for _ in range(7):
-            stream.flush(confirm=True)
+            stream.text.flush(confirm=True)
 
 
 def test_the_engine_holds_no_more_of_a_long_text_than_of_a_short_one():
@@ -170,7 +145,7 @@ def test_the_engine_holds_no_more_of_a_long_text_than_of_a_short_one():
         for _ in range(words):
             held += sum(len(push.entries) for push in stream.take_commands())
             most, held = max(most, held), held - 1
-            stream.on_word(WordTime(0, 1))
+            stream.text.on_word(WordTime(0, 1))
         return most
 
     assert most_held(500) == most_held(5000) < 128
@@ -181,27 +156,30 @@ def test_a_slow_listener_holds_its_slot_until_half_the_backlog_is_gone():
     stream.take_commands()
     for _ in range(10):
         assert stream.take_commands() == []
-        stream.on_frame(FRAME, Flag.HAS_PCM)
+        stream.on_frame(SILENCE, 0, Flag.HAS_PCM)
     assert stream.take_commands() == [Hold(0, True)]
     for _ in range(6):
         assert stream.take_commands() == []
-        stream.take_event()
+        stream.events.take(1, 1)
     assert stream.take_commands() == [Hold(0, False)]
 
 
-def test_once_the_stream_is_wholly_generated_pacing_stops():
-    async def listen():
-        stream = speaking("Hi")
-        stream.end()
-        stream.take_commands()
-        for _ in range(10_000):  # 800 s, far more than the test is allowed
-            stream.on_frame(FRAME, Flag.HAS_PCM)
-        meter = Meter(ModelMetrics("test"), True, False, {})
-        channel, frames = Channel(stream, Admission(), meter, lambda channel: None), 0
-        async for batch in channel.batches(max_lead=0.32):
-            frames += len(batch)
-            if frames - len(batch) < 6 <= frames:
-                asyncio.get_running_loop().call_soon(lambda: (stream.on_segment_finished(), channel.wake()))
-        return frames
-
-    assert asyncio.run(listen()) == 10_000
+@given(st.text("fEw", max_size=30), st.lists(st.tuples(st.integers(1, 4), st.integers(1, 3)), min_size=1))
+def test_batches_of_any_size_keep_the_order_and_stop_at_each_end_of_a_segment(kinds, sizes):
+    queue, taken = EventQueue(0, ""), []
+    for index, kind in enumerate(kinds):
+        if kind == "w":
+            queue.put(index)
+        else:
+            queue.put_frame(index, IS_EOS * (kind == "E"))
+    for most_frames, most_events in itertools.cycle(sizes):
+        if not queue:
+            break
+        pcm, flags, events = queue.take(most_frames, most_events)
+        assert (pcm or events) and len(pcm) <= most_frames and len(events) <= most_events
+        for earlier, (position, event) in enumerate(events):
+            pcm.insert(position + earlier, event)
+        assert flags == [IS_EOS * (kinds[index] == "E") for index in pcm if kinds[index] != "w"]
+        assert "E" not in [kinds[index] for index in pcm[:-1]]
+        taken += pcm
+    assert taken == list(range(len(kinds)))

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from voxtick.engine.slots import FRAME_SECONDS, Pause
+from voxtick.common.errors import RequestError
+from voxtick.engine.interface.slots import FRAME_SECONDS, Pause
 from voxtick.gateway.settings import Settings
 from voxtick.gateway.text.front_end import FrontEnd, Piece
 from voxtick.gateway.text.pronunciations import Pronunciations
-from voxtick.voices.errors import RequestError
 
 CASES = json.loads(Path(__file__).with_name("agent_text.json").read_text())
 READINGS = [

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from serving import ADMIN, KEY, VOXTICK, Server, environment, free_port, running_server, wait_until
+from support.serving import ADMIN, KEY, VOXTICK, Server, environment, free_port, running_server, wait_until
 from websockets import InvalidStatus
 
 APP = "https://app.example"

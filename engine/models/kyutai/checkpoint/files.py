@@ -1,18 +1,18 @@
 """Finds a checkpoint's files, on disk or on the Hub, and checks its settings. It needs no torch."""
 
 import json
-import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...voices.errors import SetupError, first_line
-from ...voices.formats import VoiceFormat
-from ...voices.hub import download_file
-from ..config import Config
+from .....common.errors import SetupError, first_line
+from .....common.hub import FILE_SCHEME, download_file, parse_address
+from .....common.paths import expand
+from ....interface.config import Config
+from ....interface.source import SAFETENSORS_SUFFIXES
+from .voices import EmbeddingFormat, PrefixFormat
 
-SAFETENSORS_SUFFIXES = (".safetensors", ".sft", ".sfts")
+SPEAKER_PLACES = 5  # The cross-attention here is written for exactly this many.
 # The tick is written for this architecture. Per key: moshi's default, then the values that we can run.
 ARCHITECTURE: dict[str, tuple[Any, tuple[Any, ...]]] = {
     "norm": ("layer_norm", ("rms_norm", "rms_norm_f32")),
@@ -37,20 +37,25 @@ ARCHITECTURE: dict[str, tuple[Any, tuple[Any, ...]]] = {
 
 
 @dataclass(frozen=True)
-class Files:
+class CheckpointFiles:
     config: Path
     language_model: Path
     mimi: Path
     mimi_config: Path | None
     tokenizer: Path
-    voices: VoiceFormat
+    voices: EmbeddingFormat | PrefixFormat
+
+    @property
+    def voice_channels(self) -> int:
+        """Of a speaker embedding, or 0 for a model that takes none."""
+        return self.voices.channels if isinstance(self.voices, EmbeddingFormat) else 0
 
 
-def locate(config: Config) -> Files:
+def locate(config: Config) -> CheckpointFiles:
     """Download what is not local. A file named in `config` wins over the checkpoint's own."""
     config_file = _find(config, "config.json", config.config_path)
     settings, voices = _read_settings(config_file), voice_format(config)
-    return Files(
+    return CheckpointFiles(
         config_file,
         _find_weights(config, settings.get("moshi_name", "model.safetensors"), config.moshi_weight),
         _find_weights(
@@ -64,23 +69,19 @@ def locate(config: Config) -> Files:
     )
 
 
-def voice_format(config: Config) -> VoiceFormat:
+def voice_format(config: Config) -> EmbeddingFormat | PrefixFormat:
     settings = _read_settings(_find(config, "config.json", config.config_path))
     if not (speaker := (settings.get("conditioners") or {}).get("speaker_wavs")):
         if config.voice_encoder:
             raise SetupError("this model clones voices on its own: leave out --voice-encoder")
-        return VoiceFormat("prefix", has_encoder=True, codebooks=settings["dep_q"], codes=settings["card"])
+        return PrefixFormat(codebooks=settings["dep_q"], codes=settings["card"])
     suffix = ".{sig}@{epoch}.safetensors".format(**settings["model_id"])
-    return VoiceFormat("embedding", suffix, speaker["tensor"]["dim"], config.voice_encoder is not None)
+    return EmbeddingFormat(suffix, speaker["tensor"]["dim"], config.voice_encoder is not None)
 
 
 def mimi_config_of(config: Config) -> Path | None:
     name = _read_settings(_find(config, "config.json", config.config_path)).get("mimi_config_name")
     return _find(config, name) if name else None
-
-
-def expand(path: str | Path) -> Path:
-    return Path(os.path.expandvars(path)).expanduser()
 
 
 def _find_weights(config: Config, name: str, given: str | Path | None) -> Path:
@@ -93,10 +94,10 @@ def _find_weights(config: Config, name: str, given: str | Path | None) -> Path:
 def _find(config: Config, name: str, given: str | Path | None = None) -> Path:
     repo = str(config.hf_repo)
     folder = expand(repo)
-    if not folder.is_dir() and (repo.count("/") != 1 or repo.startswith((".", "/", "~"))):
-        raise SetupError(f"the model {repo!r} is neither a folder, a Hub id such as OWNER/NAME, nor 'piper'")
-    if on_hub := re.fullmatch(r"hf://([^/]+/[^/]+)/(.+)", str(given or name)):
-        file = download_file(on_hub[1], on_hub[2])
+    if not folder.is_dir() and not parse_address(repo):
+        raise SetupError(f"the model {repo!r} is neither a folder nor a Hub id such as OWNER/NAME")
+    if on_hub := parse_address(str(given or name), FILE_SCHEME):
+        file = download_file(on_hub.repo, on_hub.path)
     elif given is not None:
         file = expand(given)
     elif name.startswith("file://"):
@@ -125,6 +126,11 @@ def _read_settings(file: Path) -> dict[str, Any]:
         raise SetupError(
             f"{file}: voxtick runs only single-stream models whose voice is an embedding or a prefix"
         )
+    if (
+        takes_speaker
+        and (places := settings["tts_config"].get("max_speakers", SPEAKER_PLACES)) != SPEAKER_PLACES
+    ):
+        raise SetupError(f"{file}: voxtick cannot run a model with max_speakers = {places!r}")
     for key, (default, supported) in ARCHITECTURE.items():
         if settings.get(key, default) not in supported:
             raise SetupError(

@@ -8,13 +8,16 @@ from moshi.models import loaders
 from safetensors import safe_open
 from sentencepiece import SentencePieceProcessor
 
-from ...voices.errors import SetupError, first_line
-from .files import Files
+from .....common.errors import SetupError, first_line
+from .....common.garbage import return_file_pages, return_freed_memory
+from .files import CheckpointFiles
+
+LARGE_BYTES = 2**20  # Below this, giving memory back takes longer than it is worth.
 
 
 @dataclass(frozen=True)
-class Checkpoint:
-    """moshi's modules, on the CPU. Only their weights are used."""
+class MoshiModules:
+    """moshi's modules, on the CPU. Only their weights are used, and the model's stay in its mapped file."""
 
     lm: Any
     mimi: Any
@@ -23,7 +26,7 @@ class Checkpoint:
     lookahead: int  # words by which the second text stream leads
 
 
-def load(files: Files) -> Checkpoint:
+def load(files: CheckpointFiles) -> MoshiModules:
     try:
         info = loaders.CheckpointInfo.from_hf_repo(
             "", files.language_model, files.mimi, files.tokenizer, files.config, files.mimi_config
@@ -32,7 +35,7 @@ def load(files: Files) -> Checkpoint:
         with safe_open(files.language_model, framework="pt") as tensors:
             stored: torch.dtype = tensors.get_tensor("text_linear.weight").dtype
         mimi = info.get_mimi()
-        return Checkpoint(
+        return MoshiModules(
             info.get_moshi(dtype=stored),
             mimi,
             info.get_text_tokenizer(),
@@ -44,3 +47,10 @@ def load(files: Files) -> Checkpoint:
             f"cannot load the checkpoint in {files.language_model.parent} ({first_line(error)}): "
             "check that its files are complete and belong together"
         ) from error
+
+
+def done_with(weight: torch.Tensor) -> None:
+    """Call as each part of the model has been converted, so that loading never holds two copies of it all."""
+    if weight.nbytes >= LARGE_BYTES:
+        return_file_pages(weight.data_ptr())
+        return_freed_memory()

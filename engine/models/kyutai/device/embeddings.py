@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..placement import Placement
+from ....runtime.placement import Placement
 
 
 def token_tables(place: Placement, embedding: Any) -> list[Tensor]:
@@ -32,10 +32,11 @@ class SummedEmbedding:
 
     def __init__(self, place: Placement, tables: list[Tensor]) -> None:
         *starts, end = accumulate((len(table) + 1 for table in tables), initial=1)
-        self._table = torch.zeros(end - 1, tables[0].shape[1], dtype=place.dtype, device=place.device)
+        self._table = torch.zeros(end - 1, tables[0].shape[1], dtype=place.table_dtype, device=place.device)
         for start, table in zip(starts, tables, strict=True):
             self._table[start : start + len(table)] = table
+        self._dtype = place.dtype
         self._starts = torch.tensor(starts, device=place.device)
 
     def __call__(self, tokens: Tensor) -> Tensor:
-        return F.embedding(tokens + self._starts, self._table).sum(-2)
+        return F.embedding(tokens + self._starts, self._table).sum(-2, dtype=self._dtype)

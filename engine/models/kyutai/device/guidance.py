@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...voices.errors import RequestError, SetupError
+from .....common.errors import RequestError, SetupError
 
 
-class Guidance:
+class GuidanceTable:
     def __init__(self, lm: Any, default: float) -> None:
         conditioners = lm.condition_provider.conditioners if lm.condition_provider else {}
         levels = list(conditioners["cfg"].tokenizer.possible_values) if "cfg" in conditioners else []

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...voices.recording import MAX_PREFIX_FRAMES as MAX_FRAMES
-from ..transfer import write
-from .script import NOTHING
+from .....voices.recording import MAX_PREFIX_FRAMES as MAX_FRAMES
+from ....interface.text_tokens import NOTHING
+from ....runtime.transfer import write
 
 
 class Prefixes:

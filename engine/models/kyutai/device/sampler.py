@@ -6,13 +6,13 @@ import secrets
 import torch
 from torch import Tensor
 
-from ..config import Config
-from ..kernels.sampling import Draw, Work, noise_keys
-from ..placement import Placement
-from ..slots import Sampling
-from ..transfer import write
+from ....interface.config import Config
+from ....interface.slots import Sampling
+from ....interface.text_tokens import NOTHING, PAD
+from ....kernels.sampling import Draw, SamplingWork
+from ....runtime.placement import Placement
+from ....runtime.transfer import write
 from .depth import Choose
-from .script import NOTHING, PAD
 
 TEXT_TOP_K = 25
 PENALTY_WINDOW = 16  # frames
@@ -26,11 +26,11 @@ class Sampler:
         self._config = config
         self._place = place
         self._vocabulary = audio_tokens
-        self._text_work = Work(min(TEXT_TOP_K, text_tokens), top_p=False, penalty=False)
+        self._text_work = SamplingWork(min(TEXT_TOP_K, text_tokens), top_p=False, penalty=False)
         self._seeds = torch.zeros(slots + 1, dtype=torch.int32, device=place.device)
         # A draw's settings for text and for audio, then the padding bonus.
         self._settings = torch.ones(slots + 1, 11, device=place.device)
-        self._work_of_slot: dict[int, Work] = {}
+        self._work_of_slot: dict[int, SamplingWork] = {}
 
     def assign(self, slot: int, sampling: Sampling, guidance: float) -> None:
         temperature = self._config.temp if sampling.temperature is None else sampling.temperature
@@ -42,7 +42,7 @@ class Sampler:
         seed = secrets.randbits(64) if sampling.seed is None else sampling.seed
         digest = hashlib.blake2s(seed.to_bytes(8), digest_size=4).digest()
         self._seeds[slot].fill_(int.from_bytes(digest, signed=True))
-        self._work_of_slot[slot] = Work(top_k, sampling.top_p < 1, penalty != 1)
+        self._work_of_slot[slot] = SamplingWork(top_k, sampling.top_p < 1, penalty != 1)
 
     def release(self, slot: int) -> None:
         del self._work_of_slot[slot]
@@ -51,18 +51,21 @@ class Sampler:
         """logits [B, 1, V], to which this adds the padding bonus"""
         settings = self._settings[rows]
         logits[:, :, PAD] += settings[:, 10:]
-        keys, recent = noise_keys(self._seeds[rows], steps), rows.new_full((1, len(rows), 1), NOTHING)
+        keys, recent = self._keys(rows, steps), rows.new_full((1, len(rows), 1), NOTHING)
         draw = Draw(settings[:, :5].contiguous(), keys, recent, 0, logits.shape[2], self._text_work)
         return self._place.kernels.sample(logits, draw, 0)
 
     def audio_chooser(self, rows: Tensor, steps: Tensor, recent: Tensor) -> Choose:
         """recent [B, PENALTY_WINDOW, codebooks] holds the last tokens of the codebooks to be chosen."""
-        settings, keys = self._settings[rows][:, 5:10].contiguous(), noise_keys(self._seeds[rows], steps)
+        settings, keys = self._settings[rows][:, 5:10].contiguous(), self._keys(rows, steps)
         draw = Draw(settings, keys, recent.permute(2, 0, 1).contiguous(), 1, self._vocabulary, self._work())
         return lambda codebook, logits: self._place.kernels.sample(logits, draw, codebook)
 
-    def _work(self) -> Work:
+    def _keys(self, rows: Tensor, steps: Tensor) -> Tensor:
+        return self._place.kernels.noise_keys(self._seeds[rows], steps)
+
+    def _work(self) -> SamplingWork:
         if self.fixed_shapes or not self._work_of_slot:
-            return Work(self._vocabulary, top_p=True, penalty=True)
+            return SamplingWork(self._vocabulary, top_p=True, penalty=True)
         candidates, top_p, penalty = zip(*self._work_of_slot.values(), strict=True)
-        return Work(max(candidates), any(top_p), any(penalty))
+        return SamplingWork(max(candidates), any(top_p), any(penalty))

@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from moshi.conditioners.base import TensorCondition
 from torch import Tensor
 
-from ...voices.embedding import VOICE_FRAMES, Embedding
-from ..kernels.voice_term import FILLED_PLACES, NO_VOICE, POSITIONS, Voices
-from ..placement import Placement
-from ..transfer import write
+from .....voices.embedding import VOICE_FRAMES, Embedding
+from ....kernels.voice_term import FILLED_PLACES, NO_VOICE, POSITIONS, VoiceRows
+from ....runtime.placement import Placement
+from ....runtime.transfer import write
 
 
 def _aligned(size: int) -> int:
@@ -53,7 +53,7 @@ class VoiceBank:
         return len(self._in_use)
 
     def assign(self, slot: int, voices: Sequence[Embedding]) -> None:
-        """Each fills a place."""
+        """Each voice fills one of the model's speaker places, in order."""
         rows = [self._row_for(slot, voice) for voice in voices]
         self._digests_of_slot[slot] = {voice.digest for voice in voices}
         write(self._row_of_place[slot, 0], [*rows, NO_VOICE][:FILLED_PLACES])
@@ -78,10 +78,10 @@ class VoiceBank:
                 del self._in_use[digest]
                 self._free.append(row)
 
-    def select(self, rows: Tensor) -> Voices:
+    def select(self, rows: Tensor) -> VoiceRows:
         has_dialogue = self.fixed_shapes or any(
             len(digests) > 1 for digests in self._digests_of_slot.values()
         )
-        return Voices(
+        return VoiceRows(
             self._frames, self._row_of_place[rows].flatten(0, 1), FILLED_PLACES if has_dialogue else 1
         )

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .script import NOTHING
+from ....interface.text_tokens import NOTHING
 
 WATCHED_ROWS = 3
 

@@ -5,13 +5,15 @@ device skips what that step used.
 """
 
 from collections import deque
+from copy import copy
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
-from ...voices.errors import RequestError
+from ....interface.text_tokens import NEW_WORD, NOTHING, PAD
 
-NOTHING, NEW_WORD, BOS, PAD = -1, 0, 1, 3
-MAX_QUEUED_ENTRIES = 100_000
+Line = tuple[int, ...] | int  # a word's tokens, or a pause's steps
+TextTokens = tuple[int, int]  # a step's token on each of the two text streams
 
 
 @dataclass(frozen=True)
@@ -21,67 +23,98 @@ class Pacing:
     max_padding: int  # steps after which the next word must start
     padding_between: int  # steps that must pass after a word's tokens
 
+    def most_steps(self, line: Line) -> int:
+        """The most steps that can pass between the start of this line and the start of the next."""
+        return max(line if isinstance(line, int) else len(line) + self.padding_between, self.max_padding) + 1
+
+
+class Taken(NamedTuple):
+    started: bool  # whether a word or a pause started in this step
+    ended: tuple[int, int] | None  # the first and last step of the word that it ended, if any
+
+
+class Choice(NamedTuple):
+    """The circumstances in which the model may either wait or start the next entry."""
+
+    after_word: bool
+    waited: int  # steps in which it could have started already
+
 
 @dataclass(slots=True)
-class _Entry:
+class _QueuedLine:
     length: int  # steps that spell it; none for a pause
     hold: int  # steps after its first in which nothing else may start
     is_word: bool = False
     is_end: bool = False
     ahead: int = 0  # tokens of the later word that it lets onto the second stream
+    most_steps: int = 0
+    goes_on: bool = False
 
 
-_NO_ENTRY = _Entry(0, 0)
+_NO_ENTRY = _QueuedLine(0, 0)
+_NOTHING_TAKEN = Taken(False, None)
 
 
-class Script:
+class WordScript:
     def __init__(self, pacing: Pacing, delay: int = 0) -> None:
-        """The text waits for `delay` steps, which do not count."""
-        self.step = -delay  # those that the device has reported
+        """The text waits for `delay` steps, such as those of a prefix. They are numbered below 0."""
+        self.step = -delay  # counts the steps that the device has reported
         self.unreported = 0  # 0 or 1 when a step is offered
         self.text_ended = False
         self.end_step: int | None = None  # when the model asked for a word past the last
         self._pacing = pacing
-        self._entries: deque[_Entry] = deque()
-        self._words: deque[_Entry] = deque()  # the entries that have tokens
+        self._entries: deque[_QueuedLine] = deque()
+        self._words: deque[_QueuedLine] = deque()  # the entries that have tokens
         self._spelling: deque[int] = deque()  # by step: twice the main token, plus 1 with a marker
         self._preview: deque[int] = deque()
-        self._hold = delay + pacing.initial_padding
+        self._to_spell = self._to_preview = 0
+        self._hold = self._patience = delay + pacing.initial_padding
         self._word_start: int | None = None
+        self._queued_steps = 0
 
-    def add_word(self, tokens: tuple[int, ...]) -> None:
+    @property
+    def queued(self) -> int:
+        return len(self._entries)
+
+    @property
+    def counters(self) -> list[int]:
+        """The feeder's counters, as the device has them after the reported steps."""
+        return [self._to_spell, self._to_preview, self._hold, self._patience]
+
+    def add(self, line: Line, goes_on: bool = False) -> None:
+        """With `goes_on`, the line is the rest of a pause that was split, so its start is not reported."""
+        entry = _QueuedLine(0, line - 1) if isinstance(line, int) else self._word(line)
+        entry.most_steps, entry.goes_on = self._pacing.most_steps(line), goes_on
+        self._queued_steps += entry.most_steps
+        self._entries.append(entry)
+
+    def _word(self, tokens: tuple[int, ...]) -> _QueuedLine:
         between, lookahead = self._pacing.padding_between, self._pacing.lookahead
         hold = len(tokens) + between - 1 if between else 0
         if not tokens:
-            self._add(_Entry(0, hold - 1, is_word=True))
-            return
+            return _QueuedLine(0, hold - 1, is_word=True)
         spelling = self._spell(tokens)
-        self._add(word := _Entry(len(spelling), max(hold, len(spelling) - 1), is_word=True))
+        word = _QueuedLine(len(spelling), max(hold, len(spelling) - 1), is_word=True)
         self._spelling += spelling
         self._words.append(word)
         if len(self._words) > lookahead > 0:
             self._words[-1 - lookahead].ahead = len(tokens)
             self._preview += tokens
-
-    def add_pause(self, steps: int) -> None:
-        self._add(_Entry(0, steps - 1))
+        return word
 
     def end(self) -> None:
         if not self.text_ended:
             spelling = self._spell(()) if self._pacing.lookahead else []
-            self._entries.append(_Entry(len(spelling), 0, is_end=True))
+            self._entries.append(_QueuedLine(len(spelling), 0, is_end=True))
             self._spelling += spelling
             self.text_ended = True
 
-    def _add(self, entry: _Entry) -> None:
-        if self.text_ended:
-            raise RequestError("text came after the end of the text")
-        if len(self._entries) >= MAX_QUEUED_ENTRIES:
-            raise RequestError(f"more than {MAX_QUEUED_ENTRIES} words are queued", "limit")
-        self._entries.append(entry)
-
     def _spell(self, tokens: tuple[int, ...]) -> list[int]:
-        """With a second stream the marker goes there, so that the word starts at once on the first."""
+        """The steps that feed a word to the model, encoded as in `_spelling`.
+
+        A NEW_WORD marker comes first. If the model has a second text stream, the marker goes on that one, so
+        the word's first token shares its step.
+        """
         rest = iter((NEW_WORD, *tokens))
         if not self._pacing.lookahead:
             return [2 * token for token in rest]
@@ -98,13 +131,12 @@ class Script:
             return self._entries[0].hold > 0
         return spare_words > 0
 
-    def most_steps(self, limit: int) -> int:
-        """The latest step at which the text can end, or `limit` if that is sooner."""
-        if not self.text_ended:
-            return limit
-        patience = max(self._pacing.initial_padding, self._pacing.max_padding)
-        holds = [self._hold, *(entry.hold for entry in islice(self._entries, limit))]
-        return min(limit, self.step + sum(max(hold, patience) + 1 for hold in holds) + max(0, -self.step))
+    @property
+    def latest_end(self) -> int:
+        """The latest `end_step`, if no more lines come."""
+        if self.end_step is not None:
+            return self.end_step
+        return self.step + max(self._hold, self._patience, 0) + self._queued_steps
 
     def offer(self) -> tuple[int, ...]:
         """The input of `Feeder.step`."""
@@ -118,23 +150,57 @@ class Script:
             self.unreported - 1,
         )
 
-    def take(self, spelled: int, previewed: int, advanced: int) -> tuple[bool, tuple[int, int] | None]:
-        """Returns whether an entry started, and the first and last step of the word that this ended."""
+    def take(self, spelled: int, previewed: int, advanced: int) -> Taken:
+        """Follow the device's report of a step."""
         step = self.step
         self.step += 1
         self.unreported -= 1
         self._hold -= 1
+        self._patience -= 1
         if spelled:
             self._spelling.popleft()
+            self._to_spell -= 1
         if previewed:
             self._preview.popleft()
+            self._to_preview -= 1
         if not (advanced and self._entries):
-            return False, None
+            return _NOTHING_TAKEN
         entry = self._entries.popleft()
         ended = None if self._word_start is None else (self._word_start, step)
         self._word_start, self._hold = step if entry.is_word else None, entry.hold
+        self._to_spell += entry.length
+        self._to_preview += entry.ahead
+        self._queued_steps -= entry.most_steps
+        if entry.length:
+            self._patience = self._pacing.max_padding
         if entry.is_end:
             self.end_step = step
         elif entry.length:
             self._words.popleft()
-        return not entry.is_end, ended
+        return Taken(not (entry.is_end or entry.goes_on), ended)
+
+    @property
+    def choice(self) -> Choice | None:
+        """`None` if the model's wish cannot change the next step."""
+        if self._hold > 0 or self._patience <= 0 or not self._entries:
+            return None
+        return Choice(self._word_start is not None, -self._hold)
+
+    def advance(self, wants_word: bool) -> tuple[TextTokens, Taken]:
+        """Take a step on the host alone, as the device's feeder would."""
+        advances = self._hold <= 0 and (wants_word or self._patience <= 0)
+        entry = self._entries[0] if advances and self._entries else _NO_ENTRY
+        spells = self._to_spell + entry.length > 0
+        main, marks = divmod(self._spelling[0], 2) if spells else (PAD, 0)
+        previews = not marks and self._to_preview + entry.ahead > 0
+        second = NEW_WORD if marks else self._preview[0] if previews else NOTHING
+        self.unreported += 1
+        return (main, second), self.take(spells, previews, advances)
+
+    def fork(self, steps: int) -> "WordScript":
+        """A copy with just enough of the text to take this many steps, for trying out guesses."""
+        fork, kept = copy(self), steps + self._pacing.lookahead + 1
+        fork._entries, fork._words = deque(islice(self._entries, kept)), deque(islice(self._words, kept))
+        fork._spelling = deque(islice(self._spelling, kept))
+        fork._preview = deque(islice(self._preview, kept))
+        return fork

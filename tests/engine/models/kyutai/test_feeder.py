@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from moshi.models.tts import Entry, StateMachine, TokenIds
 
-from voxtick.engine.dsm.feeder import Feeder
-from voxtick.engine.dsm.script import NEW_WORD, PAD, Pacing, Script
+from voxtick.engine.interface.text_tokens import NEW_WORD, PAD
+from voxtick.engine.models.kyutai.device.feeder import Feeder
+from voxtick.engine.models.kyutai.host.script import Pacing, WordScript
+from voxtick.engine.runtime.placement import Placement
 
 CARD = 100
 small = st.integers(0, 3)
@@ -30,8 +32,8 @@ def test_text_is_moshis_even_if_words_and_reports_come_as_late_as_they_can(pacin
             for item in script
         ]
     )
-    host, device = Script(pacing), Feeder(pacing, 1, 1, torch.device("cpu"))
-    device.assign(0, 0)
+    host, device = WordScript(pacing), Feeder(pacing, 1, 1, Placement(torch.device("cpu"), torch.float32))
+    device.assign(0, host)
     unsent, unread, timed, launched, bound = list(script), deque(), [], 0, 1000
 
     def read():
@@ -46,19 +48,27 @@ def test_text_is_moshis_even_if_words_and_reports_come_as_late_as_they_can(pacin
         elif host.can_step:
             wants_word = random.random() < 0.5
             token, consumed = machine.process(launched, state, NEW_WORD if wants_word else PAD)
+            if not unread and random.random() < 0.3:  # as in a lead-in
+                guessed, step = host.fork(1).advance(wants_word), host.advance(wants_word)
+                assert guessed == step
+                (main, second), (started, word) = step
+                assert (main + (second + 1) * CARD, started) == (token, consumed)
+                timed.extend([word] if word else [])
+                device.assign(0, host)
+                launched += 1
+                continue
             device.receive([host.offer()])
-            text, report = device.step(torch.tensor([0]), torch.tensor([wants_word]))
+            text, report = device.step(torch.tensor([0]), torch.tensor([NEW_WORD if wants_word else PAD]))
             main, second = text[0].tolist()
             assert main + (second + 1) * CARD == token
             unread.append((report[0].tolist(), consumed))
             launched += 1
         elif not unsent:
             host.end()
-            bound = host.most_steps(1000)
-        elif isinstance(unsent[0], int):
-            host.add_pause(unsent.pop(0))
+            bound = host.latest_end
         else:
-            host.add_word(tuple(unsent.pop(0)))
+            line = unsent.pop(0)
+            host.add(line if isinstance(line, int) else tuple(line))
 
     assert host.end_step == state.end_step <= bound < 1000
     starts = [*state.consumption_times, state.end_step]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from stepping import FREE, PAD, speak, start, step, utterance
+from support.stepping import FREE, PAD, speak, start, step, utterance
 
 sampling = st.fixed_dictionaries(
     {"seed": st.integers(0, 2**64 - 1), "temperature": st.sampled_from([0.6, 0, 1.2])},

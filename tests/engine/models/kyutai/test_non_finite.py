@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from stepping import speak, start, step, utterance
+from support.stepping import speak, start, step, utterance
 
 from voxtick.engine import Flag
-from voxtick.engine.dsm import model
+from voxtick.engine.models.kyutai import model
 
 
 def poison_backbone(network):
@@ -27,14 +27,15 @@ def poison_depth(network):
     network._depth._heads[-1] = once
 
 
-def run(service, poison=None, at=25):
-    """Returns the codes of slots 0 and 1, and the errors."""
+def run(service, poison=None):
+    """Poisons slot 0 after its seventh frame. Returns the codes of slots 0 and 1, and the errors."""
     updates, playing = [*utterance(1, 8).updates(0), *utterance(2, 8).updates(1)], {0, 1}
     heard, errors = [[], []], {}
     for count in range(1000):
-        if poison and count == at:
+        if poison and len(heard[0]) == 7:
             with torch.inference_mode():
                 poison()
+            poison = None
         pcm, flags, codes = step(service, updates if count == 0 else ())
         assert np.isfinite(pcm).all()
         errors |= service.errors
@@ -52,14 +53,14 @@ def assert_same(got, expected):
 
 @pytest.mark.parametrize("eager", [False, True], ids=["tuned", "plain"])
 def test_one_stream_ends_and_its_slot_and_its_neighbour_are_unharmed(checkpoint, eager, monkeypatch):
-    networks, build = [], model.Network
-    monkeypatch.setattr(model, "Network", lambda *given: networks.append(build(*given)) or networks[-1])
+    networks, build = [], model.KyutaiNetwork
+    monkeypatch.setattr(model, "KyutaiNetwork", lambda *given: networks.append(build(*given)) or networks[-1])
     service = start(checkpoint, 2, eager=eager)
     expected, _ = run(service)
     for poison in (poison_backbone, poison_depth, poison_codec):
         heard, errors = run(service, lambda poison=poison: poison(networks[0]))
         assert errors == {0: "the model's output was not finite"}
-        assert_same(heard[0], expected[0][: 25 - 18])
+        assert_same(heard[0], expected[0][:7])
         assert_same(heard[1], expected[1])
     heard, errors = run(service)
     assert not errors
@@ -67,8 +68,8 @@ def test_one_stream_ends_and_its_slot_and_its_neighbour_are_unharmed(checkpoint,
 
 
 def test_a_prefix_whose_saved_state_is_spoilt_is_run_again(cloning, monkeypatch):
-    saved, save = [], model.Network.save
-    monkeypatch.setattr(model.Network, "save", lambda *given: saved.append(save(*given)) or saved[-1])
+    saved, save = [], model.KyutaiNetwork.save
+    monkeypatch.setattr(model.KyutaiNetwork, "save", lambda *given: saved.append(save(*given)) or saved[-1])
     service, text = start(cloning, 1), utterance(1, 3)
     (expected,) = speak(service, [text])
     with torch.inference_mode():

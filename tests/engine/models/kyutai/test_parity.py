@@ -4,9 +4,9 @@ import random
 from dataclasses import replace
 
 import pytest
-from oracle import Oracle, assert_same_speech
 from safetensors.numpy import load_file
-from stepping import PAD, Utterance, speak, start, utterance
+from support.oracle import Oracle, assert_same_speech
+from support.stepping import PAD, Utterance, speak, start, utterance
 
 from voxtick.bench.synthetic import write_checkpoint
 

@@ -1,0 +1,56 @@
+"""`voxtick serve` and `voxtick worker`"""
+
+import ipaddress
+import logging
+from inspect import Parameter, Signature
+from typing import Any
+
+import typer
+
+from ...common import logs
+from ...common.errors import SetupError
+from ...engine.models.registry import FAMILIES
+from ..options.first_models import first_models
+from ..options.moshi_config import MoshiConfig, read_moshi_config
+from ..options.serve import ServeOptions
+
+logger = logging.getLogger(__name__)
+
+
+def serve(context: typer.Context, **values: Any) -> None:
+    """Serve speech over websockets and HTTP."""
+    from ...common import event_loop
+    from ...gateway.api.registry import DIALECTS
+    from ...gateway.web import server  # FastAPI takes half a second to import.
+
+    options = ServeOptions.from_values(values)
+    logs.configure(
+        options.log_format, "error" if options.silent else options.log_level.replace("trace", "debug")
+    )
+    is_worker = context.info_name == "worker"
+    if is_worker and options.config is None:
+        raise SetupError("voxtick worker needs --config, with a TOML file of moshi-server's")
+    file = read_moshi_config(options.config, options.honor_n_q) if options.config else MoshiConfig()
+    models, paths = first_models(file, options.engine_settings(), options.slot_count(), options.name)
+    settings = options.gateway_settings(file, paths)
+
+    host = options.host or ("0.0.0.0" if is_worker and settings.api_keys else "127.0.0.1")
+    with server.listen(host, options.port) as listener:
+        address, port = listener.getsockname()[:2]
+        if not (settings.api_keys or options.no_auth or ipaddress.ip_address(address).is_loopback):
+            raise SetupError(
+                f"{host} is open to other machines: pass --api-key, or --no-auth to serve anyone"
+            )
+        place = f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+        def ready(slots: int) -> None:
+            logger.info("Ready: ws://%s with %d slots. Try it at http://%s/", place, slots, place)
+
+        event_loop.run(server.serve(listener, models, settings, FAMILIES, DIALECTS, ready))
+
+
+# typer finds a command's options in its function's signature and annotations.
+_CONTEXT = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+_PARAMETERS = [_CONTEXT, *ServeOptions.parameters()]
+serve.__dict__["__signature__"] = Signature(_PARAMETERS)
+serve.__annotations__ = {each.name: each.annotation for each in _PARAMETERS}

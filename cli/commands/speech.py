@@ -1,0 +1,112 @@
+"""Speaks a text, with an engine of our own or a running server, and yields `/v1/stream`'s messages."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
+from functools import partial
+from typing import Any
+
+import msgpack
+import typer
+import websockets
+
+from ...common.errors import VoxtickError, first_line
+from ...engine.interface.config import Config, parse_config
+from ...engine.interface.family import ModelFamily
+from ...engine.interface.messages import loads_for
+from ...engine.models.registry import FAMILIES
+from ...gateway.api.native.translation import Fields, fields_of, stream_request
+from ...gateway.api.native.wire import Open, to_msgpack
+from ...gateway.models.table import DEFAULT
+from ...gateway.session.gateway import Gateway
+from ...gateway.session.session import Session
+from ...gateway.settings import Settings
+from ...gateway.text.front_end import FrontEnd, Piece
+from ..options.shared import choose_model, server_url, voice_folders
+
+Speak = Callable[[Open, str], AsyncGenerator[Fields, None]]
+SpeechSource = AbstractAsyncContextManager[Speak]
+
+
+def count_words(text: str) -> int:
+    """Refuses a text that cannot be spoken, before a model is loaded for it."""
+    if len(text) > Settings.max_queued_text:
+        raise VoxtickError(f"the text is longer than {Settings.max_queued_text} characters: split it")
+    parts = FrontEnd(Settings().text_options()).feed(text, final=True)
+    if not (words := sum(isinstance(part, Piece) for part in parts)):
+        raise VoxtickError("there is no text to say")
+    return words
+
+
+def choose_speaker(context: typer.Context, slots: int = 1) -> tuple[str, SpeechSource]:
+    """Chooses a server by --url, or else a model by --model and its options. Also returns its name."""
+    given: dict[str, Any] = context.params
+    typed = {
+        name
+        for name in given
+        if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE"
+    }
+    if {"url", "model"} <= typed:
+        raise VoxtickError("give --model or --url, not both: a server has its own model")
+    if given["url"] and "model" not in typed:
+        if {"dtype", "codec_dtype", "n_q"} & typed:
+            raise VoxtickError("--dtype, --codec-dtype and --n-q are for --model: a server has its own")
+        # Without the query, which may hold a key.
+        return given["url"].partition("?")[0], nullcontext(
+            partial(speak_remotely, given["url"], given["api_key"])
+        )
+    choice = choose_model(given["model"], given["device"])
+    typer.echo(str(choice), err=True)
+    engine = {
+        "hf_repo": choice.source,
+        "voice_folder": voice_folders(given["voices"]),
+        "default_voice": given["voice"],
+        "device": choice.device,
+        "dtype": given["dtype"],
+        "codec_dtype": given["codec_dtype"],
+        "n_q": given["n_q"],
+    }
+    return choice.source, local_speaker(choice.family, parse_config(engine), slots)
+
+
+@asynccontextmanager
+async def local_speaker(family: ModelFamily, config: Config, slots: int) -> AsyncIterator[Speak]:
+    async def speak(request: Open, text: str) -> AsyncGenerator[Fields, None]:
+        with closing(Session(gateway, stream_request(gateway, request))) as session:
+            await session.add_whole_text(text)
+            async for outputs in session.outputs():
+                for output in outputs:
+                    yield fields_of(output, context=0)
+
+    # With no wait for a restart, a worker's failure is reported at once. A text waits its turn for a slot.
+    settings = Settings(restart_wait=0, queue_timeout=24 * 3600)
+    gateway = Gateway({DEFAULT: loads_for(family, config, slots)[:1]}, settings, FAMILIES)
+    try:
+        await gateway.load_first_models()
+        yield speak
+    finally:
+        await gateway.models.close()
+
+
+async def speak_remotely(url: str, key: str | None, request: Open, text: str) -> AsyncGenerator[Fields, None]:
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    try:
+        async with websockets.connect(
+            server_url(url, "ws", "/v1/stream"), additional_headers=headers
+        ) as socket:
+            opening = request.model_dump(exclude_defaults=True) | {"type": "open"}
+            for message in (opening, {"type": "text", "text": text}, {"type": "end"}):
+                await socket.send(to_msgpack(message | {"context": 0}))
+            while (message := msgpack.unpackb(await socket.recv(decode=False)))["type"] != "done":
+                if message["type"] == "error":
+                    raise VoxtickError(f"the server says: {message['message']}")
+                yield message
+    except websockets.InvalidStatus as error:
+        status = error.response.status_code
+        advice = {401: "pass its key with --api-key", 503: "it is full or still starting"}.get(
+            status, "check --url"
+        )
+        raise VoxtickError(f"{url} answered HTTP {status}: {advice}") from None
+    except (OSError, ValueError, websockets.WebSocketException) as error:
+        raise VoxtickError(
+            f"cannot speak through {url} ({first_line(error)}): is a server running there?"
+        ) from None

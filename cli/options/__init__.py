@@ -1,0 +1,1 @@
+"""Turns options, variables and config files into settings."""

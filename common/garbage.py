@@ -1,0 +1,57 @@
+"""Keeps a long-running process small, and Python's garbage collector quick and prompt."""
+
+import ctypes
+import gc
+import mmap
+from contextlib import suppress
+from pathlib import Path
+
+# One wide tick makes more short-lived objects than Python's first threshold of 700. And with a thousand
+# sockets open, a collection of the older generations stops every stream for a third of a second.
+RARE_THRESHOLDS = (5000, 300, 1)
+
+
+def freeze_startup_objects() -> None:
+    """Call once start-up is over, so that full collections skip all that it made.
+
+    They then take too little time to delay a frame, and they come sooner. That matters because each of PyAV's
+    resamplers is a reference cycle that holds 100 KB, which the collector cannot see.
+    """
+    gc.collect()
+    gc.freeze()
+    gc.collect()  # The next one is due after a share of what survives this one.
+
+
+def collect_rarely() -> None:
+    """Only for a process whose usual work leaves no reference cycles behind, such as the gateway."""
+    gc.set_threshold(*RARE_THRESHOLDS)
+
+
+def break_cycles_of(owner: object) -> None:
+    """Frees an object at once, if it is kept alive only by the lists and dictionaries that it holds.
+
+    It is for objects that own much memory which the collector cannot see. They are useless afterwards.
+    """
+    for held in gc.get_referents(owner):
+        if isinstance(held, list | dict):
+            held.clear()
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what was freed between blocks that are still in use."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+def return_file_pages(address: int) -> None:
+    """If `address` is in a mapped file, take all pages of that mapping out of the process's resident memory.
+
+    They are read again when next used, so the caller must hold the mapping and must not have written to it.
+    """
+    with suppress(OSError):  # Only Linux lists its mappings here.
+        for line in Path("/proc/self/maps").read_bytes().splitlines():
+            span, _, _, _, inode, *_ = line.split()
+            start, end = (int(bound, 16) for bound in span.split(b"-"))
+            if start <= address < end and int(inode):
+                size = ctypes.c_size_t(end - start)
+                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), size, mmap.MADV_DONTNEED)

@@ -1,0 +1,32 @@
+"""Messages between voxtick's own processes: each is a length, followed by a pickle."""
+
+import pickle
+import struct
+from typing import Any
+
+READ_BYTES = 2**18
+_LENGTH = struct.Struct("!I")
+
+
+def pack(message: object) -> bytes:
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return _LENGTH.pack(len(body)) + body
+
+
+class MessageReader:
+    """It does no I/O, so that a thread, a polling loop and the event loop can all use it."""
+
+    def __init__(self) -> None:
+        self._unread = bytearray()
+
+    def feed(self, data: bytes) -> list[Any]:
+        """Returns the messages that these bytes complete."""
+        unread, messages = self._unread, []
+        unread += data
+        while len(unread) >= _LENGTH.size:
+            end = _LENGTH.size + _LENGTH.unpack_from(unread)[0]
+            if len(unread) < end:
+                break
+            messages.append(pickle.loads(unread[_LENGTH.size : end]))
+            del unread[:end]
+        return messages

@@ -1,0 +1,9 @@
+"""Paths as users write them in options and config files."""
+
+import os
+from pathlib import Path
+
+
+def expand(path: str | Path) -> Path:
+    """Replaces `$VARIABLE` and `~`, as a shell would have done."""
+    return Path(os.path.expandvars(path)).expanduser()

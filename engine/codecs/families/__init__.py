@@ -1,0 +1,1 @@
+"""Each kind of codec, built from the layers in `nn`."""

@@ -1,0 +1,1 @@
+"""The layers that codecs are made of."""

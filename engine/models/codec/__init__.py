@@ -1,0 +1,1 @@
+"""A codec as a served model, which takes codes in place of text."""

@@ -1,0 +1,1 @@
+"""Finds and loads the files of one of Kyutai's checkpoints."""

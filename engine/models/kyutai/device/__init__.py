@@ -1,0 +1,1 @@
+"""The device's half of a tick: the network and its buffers."""

@@ -1,0 +1,1 @@
+"""The host's half of a tick: what it knows of each slot's words."""

@@ -1,0 +1,20 @@
+"""The families of models that can be served.
+
+A program adds one of its own with `FAMILIES.add(family)`, before it runs the command line or starts a server.
+"""
+
+from ..interface.family import FamilyRegistry
+from .codec.family import CODEC
+from .hum import HUM
+from .kyutai.family import KYUTAI
+from .piper.family import PIPER
+
+FAMILIES = FamilyRegistry(
+    [
+        PIPER,
+        HUM,
+        KYUTAI,
+        CODEC,  # It comes last because other models' checkpoints often contain a codec.
+    ],
+    fallback=KYUTAI,
+)

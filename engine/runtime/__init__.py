@@ -1,0 +1,1 @@
+"""What a model needs of its device: placement, memory, caches, graphs and warm-up."""

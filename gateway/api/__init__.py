@@ -1,0 +1,1 @@
+"""The routes. Each dialect translates between its clients' messages and a session."""

@@ -1,0 +1,1 @@
+"""voxtick's own websocket, `/v1/stream`."""

@@ -1,0 +1,60 @@
+"""Turns an `open` message of `/v1/stream` into a request for a session, and its output into messages."""
+
+from dataclasses import replace
+from typing import Any
+
+from ....common.errors import RequestError
+from ....engine.interface.slots import MISSING_WORDS
+from ...audio.format import AudioFormat
+from ...models.admission import Admission
+from ...session.gateway import Gateway
+from ...session.request import Chunk, Output, StreamRequest
+from ...streams.code_input import CodeOptions
+from ...streams.events import Spoken, Starved
+from .wire import ContextId, Open
+
+Fields = dict[str, Any]  # of a message to the client
+
+
+def stream_request(gateway: Gateway, message: Open) -> StreamRequest:
+    settings, model = gateway.settings, gateway.models.find(message.model)
+    if message.voice and message.voices:
+        raise RequestError("give voice or voices, not both")
+    if len(message.voices) > model.info.most_speakers:
+        raise RequestError("this model speaks in one voice at a time")
+    input = settings.text_options(message.language, message.pronunciations)
+    if model.info.codes or message.id_offset is not None:
+        input = CodeOptions(model.code_format(), message.id_offset)
+    elif len(message.voices) > 1:
+        input = replace(input, dialogue=True)
+    return StreamRequest(
+        model,
+        input,
+        Admission(
+            background=message.background, max_wait=settings.queue_timeout, max_ahead=settings.max_queue
+        ),
+        message.voices or [message.voice],
+        message.sampling(),
+        AudioFormat(message.encoding, message.sample_rate, message.speed),
+    )
+
+
+def fields_of(output: Output, context: ContextId) -> Fields:
+    if isinstance(output, Chunk):
+        return {"type": "audio", "data": output.data, "flags": output.flags, "context": context}
+    if isinstance(output, Spoken):
+        return {
+            "type": "word",
+            "text": output.text,
+            "spoken": output.spoken,
+            "start_s": output.start_s,
+            "stop_s": output.stop_s,
+            "context": context,
+        }
+    if isinstance(output, Starved):
+        return {"type": "status", "flags": MISSING_WORDS, "context": context}
+    return {"type": "flushed", "context": context}
+
+
+def error_fields(error: RequestError) -> Fields:
+    return {"type": "error", "code": error.code, "message": str(error)}

@@ -1,0 +1,13 @@
+"""The terms on which a stream comes by a slot."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Admission:
+    """A stream's first word waits for a slot, within these bounds."""
+
+    reserve: bool = False  # Set a slot aside at once, or refuse.
+    background: bool = False  # It takes a slot but no capacity, and queues behind live streams.
+    max_wait: float | None = None
+    max_ahead: int | None = None  # in the queue

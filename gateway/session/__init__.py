@@ -1,0 +1,1 @@
+"""Brings a stream's events to one client, whatever its dialect."""

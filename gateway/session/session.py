@@ -1,0 +1,173 @@
+"""One stream as every dialect sees it: input goes in, and batches of paced, converted output come out."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from ...common.errors import RequestError
+from ...common.event_loop import SECONDS_PER_TURN
+from ...engine.interface.slots import FRAME_SAMPLES, IS_EOS, Flag
+from ...voices.embedding import Embedding
+from ..audio.converter import Frames
+from ..audio.output_clock import OutputClock
+from ..streams.events import Batch, Spoken
+from .gateway import Gateway
+from .pacer import Pacer
+from .request import Chunk, Output, StreamRequest
+from .transcript import Transcript
+
+CHARACTERS_PER_PART = 64
+LAST_AUDIO = int(Flag.HAS_PCM | Flag.IS_EOS)
+
+# The task that is taking in the rest of a long text, or `None` if all of it has been taken.
+Intake = asyncio.Task[None] | None
+
+
+class Session:
+    def __init__(self, gateway: Gateway, request: StreamRequest, **origin: object) -> None:
+        """Opens the stream, and `close` must follow. `origin` is for its line in the log."""
+        model, format, admission = request.model, request.format, request.admission
+        conversion = gateway.conversions.open(format, model.info.framing.sample_rate, admission.background)
+        try:
+            self.stream = model.open(
+                request.input, request.voices, request.sampling, admission, format.speed, conversion, origin
+            )
+        except BaseException:
+            conversion.close()
+            raise
+        self.id = self.stream.meter.id
+        self.frames = 0  # of the model's, that have been given out
+        self._request, self._core = request, self.stream.stream
+        self._pacer = Pacer(self.stream, gateway.load, request.max_lead)
+        self._clock = OutputClock(format.speed)
+        self._transcript = Transcript(gateway.settings.max_queued_text)
+        self._seconds_sent = 0.0
+        self._unsent_flags = 0  # of frames that only filled the converter
+
+    def close(self, cause: str | RequestError | None = None) -> None:
+        """Frees the slot at once. Unless the stream has ended or there is a cause, the client has left."""
+        if not self.stream.is_closed:
+            if cause:
+                self.stream.meter.ended_by(cause)
+            self._request.model.close(self.stream)
+            self.stream.conversion.close()
+
+    # Input. Each method raises `RequestError` for input that the stream cannot take.
+
+    def add_text(self, text: str) -> Intake:
+        """A long text is taken in turns, so as not to hold up other streams.
+
+        Give no more input until that is done. An error in a later turn fails the stream.
+        """
+        self.stream.meter.on_text(text)
+        if len(text) > CHARACTERS_PER_PART:
+            start = self._take_for_a_turn(text, 0)
+            return asyncio.create_task(self._take_rest(text, start)) if start < len(text) else None
+        if text:
+            self._core.text.add_text(text)
+            self.stream.changed()
+        return None
+
+    async def add_whole_text(self, text: str) -> None:
+        """It is all the input that the stream gets."""
+        if intake := self.add_text(text):
+            await intake
+        if self._core.error:
+            raise self._core.error
+        self.end()
+
+    def _take_for_a_turn(self, text: str, start: int) -> int:
+        turn_ends = monotonic() + SECONDS_PER_TURN
+        while start < len(text) and monotonic() < turn_ends:
+            self._core.text.add_text(text[start : (start := start + CHARACTERS_PER_PART)])
+        self.stream.changed()
+        return start
+
+    async def _take_rest(self, text: str, start: int) -> None:
+        try:
+            while start < len(text) and not (self.stream.is_closed or self._core.error):
+                start = self._take_for_a_turn(text, start)
+                await asyncio.sleep(0)
+        except RequestError as error:
+            self.stream.fail(error)
+
+    def add_tokens(self, tokens: tuple[int, ...], text: str) -> None:
+        self.stream.meter.on_text(f"{text} ")
+        self._core.text.add_tokens(tokens, text)
+        self.stream.changed()
+
+    def add_codes(self, codes: list[Any] | np.ndarray) -> None:
+        input = self._core.codes
+        self.stream.meter.on_input()
+        input.add_codes(codes)
+        self.stream.changed()
+
+    def set_voice(self, voice: Embedding) -> None:
+        if self._core.input.deliveries:
+            raise RequestError("a voice must come before the text")
+        self._core.voices = (voice,)
+
+    def flush(self) -> None:
+        self._core.input.flush()
+        self.stream.changed()
+
+    def end(self) -> None:
+        self._core.input.end()
+        self.stream.changed()
+
+    # Output
+
+    def heard(self, played_s: float | None) -> str:
+        """The words in the audio that has been sent, or in the first `played_s` of it."""
+        sent = self._seconds_sent
+        return self._transcript.until(sent if played_s is None else min(played_s, sent))
+
+    async def outputs(self) -> AsyncGenerator[list[Output], None]:
+        """Each batch is to be sent at once. Raises the stream's error, if it fails."""
+        request, conversion = self._request, self.stream.conversion
+        if request.is_unbroken and (header := await conversion.begin()):
+            yield [Chunk(header, 0)]
+        while self.frames != request.max_frames and (batch := await self._pacer.next_batch()):
+            if outputs := await self._convert(batch):
+                yield outputs
+        if request.is_file and not self.frames:
+            silence = await conversion.convert(Frames([np.zeros(FRAME_SAMPLES, np.float32)], True), due=0)
+            yield [Chunk(silence.parts[0], 0)]
+        self.stream.meter.ended_by("end")
+        if rest := await conversion.finish():
+            yield [Chunk(rest, LAST_AUDIO)]
+
+    async def _convert(self, batch: Batch) -> list[Output]:
+        request, core, clock = self._request, self._core, self._clock
+        pcm, flags, events = batch
+        if request.max_frames is not None:
+            del pcm[request.max_frames - self.frames :], flags[request.max_frames - self.frames :]
+        for _, event in events:
+            if isinstance(event, Spoken):
+                event.start_s, event.stop_s = clock.time(event.start_s), clock.time(event.stop_s)
+        parts: list[bytes] = []
+        if pcm:
+            frames = Frames(pcm)
+            if not request.is_unbroken:
+                frames = Frames(pcm, bool(flags[-1] & IS_EOS), core.is_generated and not core.events.pcm)
+            due = self.stream.clock.due(len(pcm) + len(core.events.pcm))
+            parts, self._seconds_sent, clock.anchor = await self.stream.conversion.convert(frames, due)
+            self.frames += len(pcm)
+
+        outputs: list[Output] = list(map(Chunk, parts, flags))
+        for earlier_events, (position, event) in enumerate(events):
+            outputs.insert(position + earlier_events, event)
+            if isinstance(event, Spoken):
+                self._transcript.add(event)
+        return self._without_empty_chunks(outputs) if self._unsent_flags or not all(parts) else outputs
+
+    def _without_empty_chunks(self, outputs: list[Output]) -> list[Output]:
+        """A frame that only fills the converter passes its flags on to the next chunk."""
+        for output in outputs:
+            if isinstance(output, Chunk):
+                output.flags |= self._unsent_flags
+                self._unsent_flags = 0 if output.data else output.flags
+        return [output for output in outputs if not isinstance(output, Chunk) or output.data]

@@ -1,0 +1,1 @@
+"""The stream core, which does no I/O."""

@@ -1,0 +1,105 @@
+"""A codec's codes as a stream's input. They form one segment, so that no stall or flush leaves a seam."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...common.errors import RequestError
+from ...engine.interface.code_format import CodeFormat, CodeReader
+from ...engine.interface.slots import IS_EOS, Codes, Flag
+from ..settings import Settings
+from .events import MARK_COST, EventQueue, Flushed
+from .segments import Segment, Segments
+
+# A frame with no samples, which only makes the converter give up what it holds.
+DRAIN = np.empty(0, np.float32), int(Flag.HAS_PCM | Flag.IS_EOS)
+
+
+@dataclass(frozen=True)
+class CodeOptions:
+    format: CodeFormat
+    id_offset: int | None = None
+
+
+class CodeInput:
+    """A frame that is waiting counts against the limit as one character of text does."""
+
+    def __init__(self, segments: Segments, options: CodeOptions, settings: Settings) -> None:
+        limit = settings.max_queued_text
+        self.events = EventQueue(limit, f"more than {limit} frames are waiting to be decoded")
+        self.frame_seconds = options.format.frame_seconds
+        self.fade_seconds = 0.0
+        self.has_ended = False
+        self.deliveries = 0  # of whole frames
+        self._segments, self._patience = segments, settings.idle_timeout
+        self._reader = CodeReader(options.format, options.id_offset)
+        self._frames_received = self._frames_drained = 0
+        self._has_stalled = False
+        self._flushes: deque[int] = deque()  # the number of frames before each
+
+    # From the client
+
+    def add_codes(self, codes: list[Any] | np.ndarray) -> None:
+        """A client's list, or frames that have been checked."""
+        frames = self._reader.read(codes, by_frame=True) if isinstance(codes, list) else codes
+        if self.has_ended:
+            raise RequestError("codes came after the end")
+        if len(frames):
+            self.events.charge(len(frames))
+            self.deliveries += 1
+            self._frames_received += len(frames)
+            self._segments.unsent.append(Codes(frames))
+
+    def flush(self) -> None:
+        self.events.charge(MARK_COST)
+        self._flushes.append(self._frames_received)
+        self._confirm_flushes()
+
+    def end(self) -> None:
+        self._segments.cut()
+        self.has_ended = True
+
+    # When the client falls silent
+
+    @property
+    def is_idle(self) -> bool:
+        return self._segments.frames_made >= self._frames_received
+
+    @property
+    def stall_delay(self) -> float | None:
+        """Other contexts can keep its socket alive, so the socket's timeout would not free its slot."""
+        segment = self._segments.current
+        return self._patience if segment and segment.is_starved and not self.has_ended else None
+
+    def on_stalled(self) -> None:
+        self._has_stalled = True
+        self.end()
+
+    def check_whole(self) -> None:
+        if self._has_stalled:
+            raise RequestError(f"no codes came for {self._patience:g} s", "limit")
+        self._reader.finish()
+
+    # From the engine
+
+    def on_frame(self, flags: int) -> None:
+        self.events.refund(1)
+        if flags & IS_EOS:
+            self._frames_drained = self._segments.frames_made
+        self._confirm_flushes()
+
+    def on_segment_finished(self, segment: Segment) -> None:
+        self._drain()
+
+    def _confirm_flushes(self) -> None:
+        while self._flushes and self._flushes[0] <= self._segments.frames_made:
+            self._flushes.popleft()
+            self._drain()
+            self.events.put(Flushed(), MARK_COST)
+
+    def _drain(self) -> None:
+        if self._frames_drained < self._segments.frames_made:
+            self._frames_drained = self._segments.frames_made
+            self.events.put_frame(*DRAIN)

@@ -1,0 +1,104 @@
+"""What a stream gives its session: frames, and the events between them. They wait in one queue."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...common.errors import RequestError
+from ...engine.interface.slots import IS_EOS
+from ..audio.tick_audio import Frame
+
+MARK_COST = 16  # what a pause or a flush counts for against a stream's limit, in characters
+
+
+@dataclass(slots=True)
+class Spoken:
+    text: str  # as the client wrote it
+    spoken: str  # as the model got it
+    start_s: float
+    stop_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Starved:
+    """The slot has begun to wait for words."""
+
+
+@dataclass(frozen=True, slots=True)
+class Flushed:
+    """All that came before the client's flush is in earlier events."""
+
+
+Event = Spoken | Starved | Flushed
+
+
+class Batch(NamedTuple):
+    """Only its last frame can end a segment, and then no event follows that frame."""
+
+    pcm: list[Frame]
+    flags: list[int]  # of each frame
+    events: list[tuple[int, Event]]  # each with the number of these frames that come before it
+
+
+class EventQueue:
+    """A stream's input counts against its limit from its arrival until its event is taken.
+
+    So the limit bounds the events of a client that does not read, as well as the input that is waiting.
+    """
+
+    def __init__(self, limit: int, too_much: str) -> None:
+        # Frames are kept in plain lists, since an object for each would cost more than its samples do.
+        self.pcm: list[Frame] = []
+        self.frames_taken = 0
+        self._flags: list[int] = []
+        # These count frames from the stream's start.
+        self._events: deque[tuple[int, Event, int]] = deque()  # the frames before it, and its cost
+        self._segment_ends: deque[int] = deque()
+        self._room, self._too_much = limit, too_much
+
+    def __bool__(self) -> bool:
+        return bool(self.pcm or self._events)
+
+    def charge(self, cost: int) -> None:
+        self._room -= cost
+        if self._room < 0:
+            raise RequestError(self._too_much, "limit")
+
+    def refund(self, cost: int) -> None:
+        self._room += cost
+
+    def put(self, event: Event, cost: int = 0) -> None:
+        """`cost` has been charged, and is refunded when the event is taken."""
+        self._events.append((self.frames_taken + len(self.pcm), event, cost))
+
+    def put_frame(self, pcm: Frame, flags: int) -> None:
+        self.pcm.append(pcm)
+        self._flags.append(flags)
+        if flags & IS_EOS:
+            self._segment_ends.append(self.frames_taken + len(self.pcm))
+
+    def take(self, most_frames: int, most_events: int) -> Batch:
+        """The oldest frames, up to the end of a segment, and the events that are next to them."""
+        start, ends = self.frames_taken, self._segment_ends
+        stop = start + min(most_frames, len(self.pcm))
+        events_until = stop
+        if ends and ends[0] <= stop:
+            stop, events_until = ends[0], ends[0] - 1
+        events: list[tuple[int, Event]] = []
+        while self._events and (position := self._events[0][0]) <= events_until:
+            if len(events) == most_events:
+                stop = position
+                break
+            _, event, cost = self._events.popleft()
+            events.append((position - start, event))
+            self._room += cost
+        if ends and ends[0] == stop:
+            ends.popleft()
+        count, self.frames_taken = stop - start, stop
+        batch = Batch(self.pcm[:count], self._flags[:count], events)
+        del self.pcm[:count], self._flags[:count]
+        return batch
+
+    def clear(self) -> None:
+        for each in (self.pcm, self._flags, self._events, self._segment_ends):
+            each.clear()

@@ -1,0 +1,1 @@
+"""What the tests share: servers, clients, oracles and inputs."""

@@ -75,10 +75,9 @@ def list_files(repo: str, pattern: str) -> tuple[str, list[str]]:
                 raise
             revision = folder.name
             paths = [file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()]
-    # `**/` may stand for no folder at all, and a file may need the settings in the .json beside it.
-    patterns = [
-        each + suffix for each in (pattern, pattern.replace("**/", "")) for suffix in ("", ".json", "/*")
-    ]
+    # `**/` may stand for no folder at all, and a file may need the settings in a .json beside it.
+    patterns = [each + suffix for each in (pattern, pattern.replace("**/", "")) for suffix in ("", "/*")]
+    patterns.append("*.json")
     return revision, [path for path in paths if any(fnmatchcase(path, each) for each in patterns)]
 
 

@@ -1,12 +1,15 @@
-"""The voices of several sources by name, as of the last look at them. It reads no file."""
+"""The voices of several sources by name, as of the last look at them. It reads only their settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
+from multiprocessing.pool import ThreadPool
 
 from rapidfuzz import fuzz, process
 
+from ..common.errors import RequestError, SetupError
 from .formats import VoiceFormat, canonical_name, without_audio_suffix
-from .sources import Listing, Source
+from .sources import DOWNLOAD_THREADS, Listing, Snapshot, Source
+from .traits import Traits
 
 MAX_NAME_CHARACTERS = 400
 
@@ -21,6 +24,8 @@ class VoiceEntry:
     version: object
     reason: str  # why it is rejected, if it is
     checked: bool = False
+    settings_path: str | None = None
+    traits: Traits = field(default_factory=Traits)
 
     @property
     def is_refused(self) -> bool:
@@ -36,6 +41,7 @@ class Catalog:
         self._format = format
         self.entries: dict[str, VoiceEntry] = {}
         self._classify = lru_cache(2**16)(format.classify)
+        self._settings_paths = lru_cache(2**16)(format.settings_paths)
         self._aliases: dict[str, str] = {}
         self._listings: list[Listing] = []
         self._seen: dict[str, VoiceEntry] = {}  # what the last look found, even if it was still changing
@@ -95,14 +101,38 @@ class Catalog:
             if (candidate := self._classify(path))
         )
         seen: dict[str, VoiceEntry] = {}
+        new: list[VoiceEntry] = []
         for _, index, (refusal, _, name), path in candidates:
             if name not in seen:
                 source, listing = self.sources[index], listings[index]
-                version = tuple(listing.get(path + suffix) for suffix in ("", *self._format.companions))
+                settings = next((each for each in self._settings_paths(path) if each in listing), None)
+                version = listing[path], settings, listing.get(settings or "")
                 same = (
                     entry
                     for entry in (self.entries.get(name), self._seen.get(name))
                     if entry and (entry.source, entry.path, entry.version) == (source, path, version)
                 )
-                seen[name] = next(same, None) or VoiceEntry(name, source, path, version, refusal)
+                if (entry := next(same, None)) is None:
+                    new.append(
+                        entry := VoiceEntry(name, source, path, version, refusal, settings_path=settings)
+                    )
+                seen[name] = entry
+        self._read_all_traits([entry for entry in new if entry.settings_path and not entry.reason])
         return seen
+
+    def _read_all_traits(self, entries: list[VoiceEntry]) -> None:
+        """Done before the entries can be found, so that no stream sees a voice without its traits."""
+        if any(isinstance(entry.source, Snapshot) for entry in entries):
+            with ThreadPool(DOWNLOAD_THREADS) as pool:
+                pool.map(self.read_traits, entries)
+        else:
+            for entry in entries:
+                self.read_traits(entry)
+
+    def read_traits(self, entry: VoiceEntry) -> None:
+        """Bad settings are reported when the file is checked. The last good version then stands in for it."""
+        if entry.settings_path:
+            try:
+                entry.traits = self._format.read_traits(entry.source.fetch(entry.settings_path))
+            except (RequestError, SetupError):
+                entry.traits = self.entries.get(entry.name, entry).traits

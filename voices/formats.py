@@ -14,6 +14,7 @@ from ..common.errors import RequestError
 from .audio_file import AUDIO_SUFFIXES
 from .embedding import VOICE_FRAMES, Embedding, check_embedding
 from .recording import Prefix, Recording
+from .traits import Traits, language_tag, read_settings
 
 ONLY_VOICE = "default"  # of a model that takes none. It has no file.
 TENSOR_SUFFIX = re.compile(r"(\.\w+@\d+)?\.safetensors$")
@@ -24,7 +25,7 @@ class VoiceFile:
     """A voice that is too large to send to a worker, so each worker loads it from its file and keeps it."""
 
     path: Path
-    version: object  # changes when the file or its companions do
+    version: object  # changes when the file or its settings do
 
 
 Raw = Embedding | Recording | VoiceFile  # as read from a file
@@ -75,8 +76,6 @@ class VoiceFormat(ABC):
 
     # Whether an upload deletes an older file of the same voice that has another suffix.
     removes_replaced_file: ClassVar[bool] = False
-    # The suffixes that are appended to a voice's file name to give the other files that belong to it.
-    companions: ClassVar[tuple[str, ...]] = ()
 
     @property
     @abstractmethod
@@ -99,6 +98,24 @@ class VoiceFormat(ABC):
     def bare_name(self, path: str) -> str:
         return without_model_suffix(path)
 
+    def settings_paths(self, path: str) -> tuple[str, ...]:
+        """Where the JSON file that describes this voice may be. The first that exists counts."""
+        name = self.bare_name(path)
+        return f"{name}.json", f"{without_audio_suffix(name)}.json"
+
+    def settings_file(self, file: Path) -> Path | None:
+        return next(filter(Path.is_file, map(file.with_name, self.settings_paths(file.name))), None)
+
+    def read_traits(self, settings_file: Path) -> Traits:
+        """It must be quick, because it is done for every voice before the voice is listed."""
+        stated = read_settings(settings_file).get("language")
+        if (language := language_tag(stated)) is None and stated not in (None, ""):
+            raise RequestError(
+                f'"language" in {settings_file.name} must be a tag such as "fr" or "en-US", '
+                f"not {stated!r:.40}"
+            )
+        return Traits(language)
+
     def rank(self, path: str) -> int | None:
         """`None` for a file that is no model's voice, which is ignored rather than listed as rejected.
 
@@ -120,7 +137,10 @@ class VoiceFormat(ABC):
         if candidate is None or candidate.refusal:
             raise RequestError(candidate.refusal if candidate else f"this model takes {self.takes}")
         try:
-            return self.parse(file, version)
+            voice = self.parse(file, version)
+            if settings := self.settings_file(file):
+                self.read_traits(settings)
+            return voice
         except OSError as error:
             raise RequestError(f"it cannot be read: {error.strerror}") from None
 
@@ -148,6 +168,9 @@ class NoVoices(VoiceFormat):
     @property
     def takes(self) -> str:
         return "no voices"
+
+    def settings_paths(self, path: str) -> tuple[str, ...]:
+        return ()
 
     def rank(self, path: str) -> int | None:
         return 0 if path == ONLY_VOICE else super().rank(path)

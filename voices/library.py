@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
+from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
@@ -15,7 +16,7 @@ from ..common.errors import RequestError, SetupError
 from .catalog import Catalog, VoiceEntry
 from .embedding import Embedding
 from .formats import Prepared, Raw, VoiceFormat
-from .sources import Snapshot, Source
+from .sources import DOWNLOAD_THREADS, Snapshot, Source
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ CHECK_SECONDS = 0.15
 # Voices kept in memory. They also stand in for a file that has become unusable.
 CHECKED_KEPT, PREPARED_KEPT = 128, 256
 # Each kind of work has its own threads, so that slow work holds up no quick work.
-THREADS = {"reading": 4, "encoding": 2, "downloading": 8}
+THREADS = {"reading": 4, "encoding": 2, "downloading": DOWNLOAD_THREADS}
 
 
 class Library:
@@ -75,7 +76,7 @@ class Library:
         entries = [entry for entry in self.catalog.entries.values() if not entry.reason]
         logger.warning("Fetching %d voices", len(entries))
         with ThreadPool(THREADS["downloading"]) as pool:  # Unlike an executor, it does not outlast Ctrl-C.
-            pool.map(lambda entry: entry.source.fetch(entry.path), entries)
+            pool.map(self._fetch, entries)
 
     # Names
 
@@ -112,6 +113,10 @@ class Library:
         advice = f": did you mean {nearest!r}?" if nearest else ""
         raise RequestError(f"unknown voice {name[:200]!r}{advice}", "unknown_voice")
 
+    def language(self, entry: VoiceEntry) -> str | None:
+        """A BCP 47 tag such as "en-US", if the voice's settings state one. It reads no file."""
+        return entry.traits.language
+
     def or_default(self, name: str | None) -> tuple[str | None, str | None]:
         """moshi-server's clients count on the default for a name that is unknown. Also returns a warning."""
         if not name or self.catalog.find(name):
@@ -131,6 +136,7 @@ class Library:
                     "name": _printable(entry.name),
                     "default": entry.name == default,
                     "source": _printable(entry.source),
+                    "language": self.language(entry),
                 }
                 for entry in entries
                 if self._is_usable(entry)
@@ -198,7 +204,7 @@ class Library:
     def _check(self, entry: VoiceEntry) -> tuple[VoiceEntry, Raw] | None:
         entry.checked = True
         try:
-            checked = entry, self.format.read(entry.source.fetch(entry.path), entry.version)
+            checked = entry, self.format.read(self._fetch(entry), entry.version)
         except RequestError as error:
             _reject(entry, error)
             return None
@@ -206,6 +212,12 @@ class Library:
             if self.catalog.entries.get(entry.name) is entry:
                 self._checked[entry.name] = checked
         return checked
+
+    def _fetch(self, entry: VoiceEntry) -> Path:
+        if entry.settings_path and isinstance(entry.source, Snapshot):
+            entry.source.fetch(entry.settings_path)  # The Hub may have failed when the voice was listed.
+            self.catalog.read_traits(entry)
+        return entry.source.fetch(entry.path)
 
 
 def work_for(entry: VoiceEntry) -> str:

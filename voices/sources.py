@@ -9,6 +9,7 @@ from ..common.hub import SNAPSHOT_SCHEME, HubAddress, download_file, list_files,
 from ..common.paths import expand
 
 MAX_DEPTH = 32
+DOWNLOAD_THREADS = 8
 
 Listing = dict[str, object]  # path below the source -> what changes when the file does
 
@@ -73,8 +74,6 @@ class Snapshot:
         return self._listing
 
     def fetch(self, path: str) -> Path:
-        if f"{path}.json" in self._listing:  # The voice may need these settings beside it.
-            download_file(self._repo, f"{path}.json", self._revision)
         return download_file(self._repo, path, self._revision)
 
 

@@ -52,7 +52,7 @@ def _voice_or_damaged(library: Library, name: str) -> VoiceEntry | None:
 
 
 def copy_voice(library: Library, name: str, file: Path) -> str:
-    """Stores a voice of a `FileFormat`. Its companions go first, so that it is never seen without them."""
+    """Stores a voice of a `FileFormat`. Its settings go first, so that it is never seen without them."""
     format = library.format
     assert isinstance(format, FileFormat)
     name = format.bare_name(checked_name(name))
@@ -60,10 +60,10 @@ def copy_voice(library: Library, name: str, file: Path) -> str:
         format.read(file)
     except RequestError as error:
         raise RequestError(f"cannot use this voice: {error}") from None
-    for suffix in (*format.companions, ""):
-        write_file(
-            first_folder(library), f"{name}{format.suffix}{suffix}", Path(f"{file}{suffix}").read_bytes()
-        )
+    folder, path = first_folder(library), name + format.suffix
+    if settings := format.settings_file(file):
+        write_file(folder, format.settings_paths(path)[0], settings.read_bytes())
+    write_file(folder, path, file.read_bytes())
     return name
 
 
@@ -73,8 +73,10 @@ def remove_voice(library: Library, name: str) -> None:
         raise RequestError(
             f"the voice {entry.name!r} is not in a folder, but from {entry.source}", "conflict"
         )
-    for suffix in ("", *library.format.companions):
-        _unlink(entry.source, entry.path + suffix)
+    _unlink(entry.source, entry.path)
+    # The settings of an embedding also describe the recording that it was made from, which stays.
+    if entry.settings_path and isinstance(library.format, FileFormat):
+        _unlink(entry.source, entry.settings_path)
     library.refresh(at_once=True)
 
 

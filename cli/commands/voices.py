@@ -45,7 +45,7 @@ def list_voices(
     voices: VoicesOption = None,
     voice_encoder: VoiceEncoderOption = None,
 ) -> None:
-    """Print each voice's name, and on standard error each rejected file with the reason."""
+    """Print each voice's name and language, and on standard error each rejected file with the reason."""
     if url and not voices:
         listing = _ask(url, "GET", "", api_key)
     else:
@@ -53,7 +53,7 @@ def list_voices(
         library.check_all()
         listing = library.describe()
     for voice in listing["voices"]:
-        typer.echo(_shown(voice["name"]))
+        typer.echo("\t".join(map(_shown, filter(None, (voice["name"], voice.get("language"))))))
     for rejected in listing["rejected"]:
         typer.echo(_shown(f"Rejected {rejected['file']}: {rejected['reason']}"), err=True)
 

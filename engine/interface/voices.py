@@ -38,7 +38,8 @@ def open_library(
         sources.append(FixedFiles(Path(ONLY_VOICE)))
     library = Library(format, sources, encode)
     if library.default is None and (stock := family.fetch_stock_voice(config)):
-        library = Library(format, [*sources, FixedFiles(stock)], encode)
+        files = filter(None, (stock, format.settings_file(stock)))
+        library = Library(format, [*sources, FixedFiles(*files)], encode)
     library.choose_default(config.default_voice, ("default", *family.usual_voices))
     if config.prefetch_voices:
         library.prefetch()

@@ -231,6 +231,44 @@ def test_many_voices_are_listed_before_they_are_read_and_only_so_many_are_kept(t
     assert (len(library._prepared), len(library._checked)) == (256, 128)
 
 
+def test_a_language_is_stated_beside_a_voice_and_known_before_the_voice_is_read(tmp_path, monkeypatch):
+    def languages():
+        settled(library)
+        return [library.language(library.find(name)) for name in "abc"]
+
+    monkeypatch.setattr(library_module, "CHECK_SECONDS", 0)
+    for name in "abc":
+        write(tmp_path / f"{name}.wav{SUFFIX}", embedding(1))
+    write(tmp_path / "a.wav.json", b'{"language": "fr", "note": 1}')
+    write(tmp_path / "b.json", b'{"language": "ZH_hant_tw"}')
+    library = open_library(tmp_path)
+    assert languages() == ["fr", "zh-Hant-TW", None]
+    (tmp_path / "a.wav.json").unlink()
+    write(tmp_path / "c.json", b'{"language": "es-419"}')
+    assert languages() == [None, "zh-Hant-TW", "es-419"]
+    assert [voice["language"] for voice in library.describe()["voices"]] == languages()
+    assert not any(entry.checked for entry in library.catalog.entries.values())
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (b'{"language": "French"}', 'must be a tag such as "fr" or "en-US", not \'French\''),
+        (b'{"language": ["fr"]}', "must be a tag"),
+        (b'{"langu', "a.json is incomplete"),
+        (b"[]", "not a JSON object"),
+    ],
+)
+def test_a_bad_statement_of_language_is_rejected_and_the_last_good_one_stands(tmp_path, data, reason):
+    write(tmp_path / f"a{SUFFIX}", embedding(1))
+    write(tmp_path / "a.json", b'{"language": "de"}')
+    library = open_library(tmp_path)
+    write(tmp_path / "a.json", data)
+    assert reason in settled(library)[1][f"a{SUFFIX}"]
+    assert (library.language(library.find("a")), value(library, "a")) == ("de", 1)
+    assert settled(open_library(tmp_path))[0] == []
+
+
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     files = {
@@ -288,6 +326,12 @@ def test_hub_voices_are_listed_at_start_and_fetched_on_first_use_or_on_request(h
     library.prefetch()
     assert len(hub.fetched) == 3
     assert settled(open_library("hf-snapshot://owner/voices/c"))[0] == ["c/d"]
+
+
+def test_a_hub_voice_has_its_language_before_it_is_fetched(hub):
+    hub.files["a/b.json"] = b'{"language": "fr"}'
+    library = open_library("hf-snapshot://owner/voices/**/*.safetensors")
+    assert (library.language(library.find("a/b")), hub.fetched) == ("fr", ["a/b.json"])
 
 
 def test_without_the_hub_the_voices_that_were_fetched_still_serve(hub):

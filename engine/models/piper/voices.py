@@ -1,25 +1,23 @@
 """Piper's voices: where the published ones are, and how a file is checked without loading it."""
 
-import json
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, ClassVar, NoReturn
+from typing import BinaryIO, NoReturn
 
 from ....common.errors import RequestError, SetupError
 from ....common.hub import download_file
 from ....voices.formats import FileFormat, VoiceFile
+from ....voices.traits import Traits
+from .settings import read_piper_settings, traits_of
 
 PIPER_VOICES, PIPER_VOICE = "rhasspy/piper-voices", "en_US-ljspeech-medium"
-REQUIRED_SETTINGS = {"audio", "espeak", "phoneme_id_map", "num_symbols", "num_speakers"}
 GRAPH_FIELD, MAX_FIELDS = 7, 1000
 
 
 @dataclass(frozen=True)
 class PiperFormat(FileFormat):
-    companions: ClassVar[tuple[str, ...]] = (".json",)
-
     title: str = "Piper"
     suffix: str = ".onnx"
 
@@ -27,15 +25,15 @@ class PiperFormat(FileFormat):
         with file.open("rb") as data:
             if not _is_whole_onnx(data):
                 raise RequestError("it is incomplete, or not an ONNX file")
-        try:
-            settings = json.loads(Path(f"{file}.json").read_bytes())
-        except FileNotFoundError:
-            raise RequestError(f"{file.name}.json is missing") from None
-        except (ValueError, RecursionError):
-            settings = None
-        if not (isinstance(settings, dict) and settings.keys() >= REQUIRED_SETTINGS):
-            raise RequestError(f"{file.name}.json is incomplete, or not a Piper voice's settings")
+        if self.settings_file(file) is None:
+            raise RequestError(f"{file.name}.json is missing")
         return VoiceFile(file, version)
+
+    def settings_paths(self, path: str) -> tuple[str, ...]:
+        return (f"{path}.json",)
+
+    def read_traits(self, settings_file: Path) -> Traits:
+        return traits_of(read_piper_settings(settings_file))
 
     def read_upload(self, data: BinaryIO) -> NoReturn:
         raise RequestError("a Piper voice is two files: copy NAME.onnx and NAME.onnx.json into the folder")

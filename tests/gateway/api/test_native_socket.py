@@ -80,7 +80,9 @@ def test_a_full_default_model_refuses_a_socket_only_while_no_other_model_has_roo
 def test_the_voices_are_listed_for_those_with_a_key(piper_server):
     assert httpx.get(f"{piper_server.url}/v1/voices").status_code == 401
     listed = httpx.get(f"{piper_server.url}/v1/voices", headers={"Authorization": f"Bearer {KEY}"}).json()
-    assert [voice["name"] for voice in listed["voices"]] == ["en_US-ljspeech-medium"]
+    assert [(each["name"], each["language"]) for each in listed["voices"]] == [
+        ("en_US-ljspeech-medium", "en-US")
+    ]
 
 
 def test_contexts_share_a_socket_and_keep_their_own_settings(socket):

@@ -1,0 +1,45 @@
+"""What the JSON file beside a voice says about it."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..common.errors import RequestError
+
+MAX_SETTINGS_BYTES = 2**20
+_TAG = re.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?:-[a-z0-9]{1,8})*")
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is known of a voice without reading the voice itself."""
+
+    language: str | None = None  # a BCP 47 tag
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    try:
+        with file.open("rb") as source:
+            data = source.read(MAX_SETTINGS_BYTES + 1)
+    except OSError as error:
+        raise RequestError(f"{file.name} cannot be read: {error.strerror}") from None
+    if len(data) > MAX_SETTINGS_BYTES:
+        raise RequestError(f"{file.name} is larger than {MAX_SETTINGS_BYTES} bytes")
+    try:
+        settings = json.loads(data)
+    except (ValueError, RecursionError):
+        settings = None
+    if not isinstance(settings, dict):
+        raise RequestError(f"{file.name} is incomplete, or not a JSON object")
+    return settings
+
+
+def language_tag(text: object) -> str | None:
+    """The language, script and region of a tag such as `en_us`, as BCP 47 writes them, or else `None`."""
+    match = _TAG.fullmatch(text.lower().replace("_", "-")) if isinstance(text, str) else None
+    if match is None:
+        return None
+    language, script, region = match.groups("")
+    return "-".join(filter(None, (language, script.title(), region.upper())))

@@ -30,6 +30,7 @@ class Outcome:
     interrupted: bool = False  # while the server was still at work
     refused: bool = False
     failure: str | None = None
+    opening: int = 0  # as in its script
 
     @property
     def text_at(self) -> float:
@@ -43,7 +44,7 @@ class Outcome:
 
 class Call:
     def __init__(self, target: Target, script: Script, arrival: float, buffer: float) -> None:
-        self.outcome = Outcome(arrival, script.words_known(), Player(buffer))
+        self.outcome = Outcome(arrival, script.words_known(), Player(buffer), opening=script.opening)
         self.settled = asyncio.Event()  # The outcome is final, though the socket may still be open.
         self._target, self._script = target, script
         self._dialect = target.dialect()

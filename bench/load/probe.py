@@ -8,7 +8,7 @@ from time import monotonic
 from ...common.errors import VoxtickError
 from .call import Call, Outcome
 from .dialects import Target
-from .script import Script, Workload, choose_words
+from .script import OPENINGS, Script, Workload, choose_words
 from .sockets import Sockets
 
 MAX_START_WORDS = 32
@@ -24,15 +24,30 @@ ADVICE = {
 @dataclass(frozen=True)
 class Probed:
     seconds_per_word: float
-    start_words: int  # that the server needs before its first audio
+    by_opening: list[int]  # the words that the server needs before its first audio
+
+    @property
+    def start_words(self) -> int:
+        return min(self.by_opening)
 
 
 async def probe(target: Target, workload: Workload, start_words: int | None) -> Probed:
     words = choose_words(workload.words, random.Random(workload.seed))
     whole = await _speak(target, Script([(0, " ".join(words))]))  # It also warms the server up.
-    if start_words is None:
-        start_words = await _count_start_words(target, words[:MAX_START_WORDS])
-    return Probed(whole.player.played / len(words), start_words)
+    counts = [start_words] * len(OPENINGS) if start_words else await _count_by_opening(target, workload)
+    return Probed(whole.player.played / len(words), counts)
+
+
+async def _count_by_opening(target: Target, workload: Workload) -> list[int]:
+    async def count(opening: int) -> int:
+        words = choose_words(workload.most_words, random.Random(workload.seed), opening)
+        return await _count_start_words(target, words[:MAX_START_WORDS])
+
+    first, *between, last = range(len(OPENINGS))
+    shortest, longest = await count(first), await count(last)
+    if shortest >= longest:  # The model does not wait for the end of a phrase.
+        return [longest] * len(OPENINGS)
+    return [shortest, *[await count(opening) for opening in between], longest]
 
 
 async def _count_start_words(target: Target, words: list[str]) -> int:

@@ -5,8 +5,15 @@ import re
 from dataclasses import dataclass
 from itertools import accumulate
 
-# Every text starts alike, so that a probe can find out how much of it a server needs before it speaks.
-OPENING = "Thanks for holding, I have your details in front of me now."
+# A model that speaks whole phrases starts later on a long one. These have their first mark after 3, 6, 12
+# and 22 words. They are few, so that a probe can find out how much of each a server needs before it speaks.
+OPENINGS = (
+    "Thanks for holding, I have your details in front of me now.",
+    "Let me look into that now.",
+    "I have found the booking you made with us on Monday evening.",
+    "The replacement for the lamp you reported last week will leave our northern warehouse with the first "
+    "van early on Thursday morning.",
+)
 SENTENCES = (
     "Your parcel left our depot this morning and should reach you by Thursday.",
     "I can move the appointment to a later day, if that suits you better.",
@@ -31,6 +38,7 @@ class Script:
 
     deltas: list[tuple[float, str]]
     barge_in: float | None = None  # seconds into playback
+    opening: int = 0  # in `OPENINGS`
 
     def words_known(self) -> list[float]:
         """When each word is known to be whole: at the space after it, or at the end."""
@@ -48,16 +56,20 @@ class Workload:
     def script(self, index: int, seconds_per_word: float) -> Script:
         rng = random.Random(f"{self.seed} turn {index}")
         count = max(1, round(self.words * rng.uniform(1 - self.spread, 1 + self.spread)))
-        text = " ".join(choose_words(count, rng))
+        opening = index % len(OPENINGS)
+        text = " ".join(choose_words(count, rng, opening))
         barge_in = rng.uniform(0, BARGE_IN_WITHIN * count * seconds_per_word)
         barges = rng.random() < self.barge_in_share
         if not self.tokens_per_second:
-            return Script([(0, text)], barge_in if barges else None)
+            return Script([(0, text)], barge_in if barges else None, opening)
         tokens = _TOKEN.findall(text)
         gaps = [rng.uniform(0.5, 1.5) / self.tokens_per_second for _ in tokens[1:]]
-        return Script(
-            list(zip(accumulate(gaps, initial=0), tokens, strict=True)), barge_in if barges else None
-        )
+        deltas = list(zip(accumulate(gaps, initial=0), tokens, strict=True))
+        return Script(deltas, barge_in if barges else None, opening)
+
+    @property
+    def most_words(self) -> int:
+        return round(self.words * (1 + self.spread))
 
     @property
     def writing_seconds_per_word(self) -> float:
@@ -101,8 +113,8 @@ class LoadPlan:
         )
 
 
-def choose_words(count: int, rng: random.Random) -> list[str]:
-    words = OPENING.split()
+def choose_words(count: int, rng: random.Random, opening: int = 0) -> list[str]:
+    words = OPENINGS[opening].split()
     while len(words) < count:
         words += rng.choice(SENTENCES).split()
     return [*words[: count - 1], words[count - 1].rstrip(",.?") + "."]

@@ -53,7 +53,10 @@ class Level:
     warnings: list[str]
 
 
-def summarize(plan: LoadPlan, records: list[Record], start_words: int, buffer: float, goal: Goal) -> Level:
+def summarize(
+    plan: LoadPlan, records: list[Record], start_words: int | Sequence[int], buffer: float, goal: Goal
+) -> Level:
+    """`start_words` is one count for every opening, or one for each."""
     start, stop = records[0].origin + plan.start, records[0].origin + plan.stop
     everyone = [outcome for record in records for outcome in record.outcomes]
     measured = [outcome for outcome in everyone if start <= outcome.arrival < stop]
@@ -66,7 +69,8 @@ def summarize(plan: LoadPlan, records: list[Record], start_words: int, buffer: f
     for outcome in measured:
         if (seconds := outcome.first_audio) is not None:
             first_audio.append(seconds)
-            text_wait.append(min(seconds, outcome.words_known[:start_words][-1]))
+            needed = start_words if isinstance(start_words, int) else start_words[outcome.opening]
+            text_wait.append(min(seconds, outcome.words_known[:needed][-1]))
     server = _percentiles(np.subtract(first_audio, text_wait).tolist())
 
     lags = [lag for record in records if (lag := _percentiles(record.lags))]

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from ...bench.load.dialects import MOSHI_FORMATS, MOSHI_ROUTE, NATIVE_FORMATS, NATIVE_ROUTE, Target
-from ...bench.load.script import SPREAD, LoadPlan, Workload
+from ...bench.load.script import OPENINGS, SPREAD, LoadPlan, Workload
 from ...bench.load.search import search
 from ...bench.plots import check_plot_file
 from ...common import event_loop
@@ -97,9 +97,8 @@ def load(
     with errors.status("Probing the server"):
         probed = event_loop.run(probe(target, workload, start_words))
     subject = f"{target.shown}, {format}"
-    console.print(
-        f"{subject}: {probed.seconds_per_word:.2f} s a word, first audio from word {probed.start_words}"
-    )
+    needed = " to ".join(map(str, sorted({probed.start_words, max(probed.by_opening)})))
+    console.print(f"{subject}: {probed.seconds_per_word:.2f} s a word, first audio from word {needed}")
     console.print(
         f"Target: {target_percent:g}% with no underrun behind a buffer of {buffer_ms:g} ms, "
         f"and the server's wait within {target_ms:g} ms at p95"
@@ -111,7 +110,11 @@ def load(
         "sample_rate": sample_rate,
     }
     settings |= {"voice": voice, "seconds": seconds, "buffer_ms": buffer_ms, "processes": processes}
-    settings |= {"workload": asdict(workload), "probed": asdict(probed), "target": asdict(goal)}
+    settings |= {"workload": asdict(workload), "target": asdict(goal)}
+    settings["probed"] = {"seconds_per_word": probed.seconds_per_word, "start_words": probed.start_words}
+    settings["openings"] = [
+        {"text": text, "start_words": count} for text, count in zip(OPENINGS, probed.by_opening, strict=True)
+    ]
     levels: list[Level] = []
 
     def measure(count: int) -> bool:
@@ -130,7 +133,7 @@ def load(
                 progress.update(task, completed=elapsed, description=f"{count} streams, {phase}")
 
             records = generate(target, plan, buffer, processes, show)
-        levels.append(summarize(plan, records, probed.start_words, buffer, goal))
+        levels.append(summarize(plan, records, probed.by_opening, buffer, goal))
         print_level(console, levels[-1])
         if json_file:  # After each level, so that a search that is cut short leaves what it found.
             write_json(json_file, settings, levels)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import socket as sockets
 import threading
 import time
@@ -143,6 +144,20 @@ def test_the_summary_counts_every_stream_and_parts_the_two_waits():
     assert conclusion([level]) == "No level met the target."
     verdicts = [summarize(plan, records, 2, 0.08, Goal(ms, 40)).meets_target for ms in (99, 100)]
     assert verdicts == [False, True]
+    outcomes[0].opening = 1
+    assert summarize(plan, records, [1, 3], 0.08, GOAL).text_wait_ms == {
+        "p50": 100,
+        "p95": 350,
+        "p99": 350,
+        "max": 350,
+    }
+
+
+def test_turns_open_with_short_and_long_phrases():
+    scripts = [Workload(30, 0, 0, 0, spread=0).script(index, 0.3) for index in range(4)]
+    first_phrases = [re.split("[,.]", script.deltas[0][1])[0] for script in scripts]
+    assert [len(phrase.split()) for phrase in first_phrases] == [3, 6, 12, 22]
+    assert [script.opening for script in scripts] == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("format", NATIVE_FORMATS + MOSHI_FORMATS)

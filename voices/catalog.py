@@ -9,7 +9,7 @@ from rapidfuzz import fuzz, process
 from ..common.errors import RequestError, SetupError
 from .formats import VoiceFormat, canonical_name, without_audio_suffix
 from .sources import DOWNLOAD_THREADS, Listing, Snapshot, Source
-from .traits import Traits
+from .traits import SPEAKER_MARK, Traits
 
 MAX_NAME_CHARACTERS = 400
 
@@ -26,6 +26,13 @@ class VoiceEntry:
     checked: bool = False
     settings_path: str | None = None
     traits: Traits = field(default_factory=Traits)
+    # An entry for one speaker of a voice is made on request. The voice's own entry keeps the file's state.
+    speaker_of: "tuple[VoiceEntry, int] | None" = None
+
+    @property
+    def whole(self) -> "VoiceEntry":
+        """The entry of the file."""
+        return self.speaker_of[0] if self.speaker_of else self
 
     @property
     def is_refused(self) -> bool:
@@ -85,6 +92,16 @@ class Catalog:
             if key in entries
         ]
         return min(found, key=lambda entry: entry.is_refused, default=None)
+
+    def find_with_speaker(self, name: str) -> tuple[VoiceEntry, str | None] | None:
+        """Also takes `NAME#SPEAKER`. The longest name that is a voice's wins, since a name may hold `#`."""
+        if entry := self.find(name):
+            return entry, None
+        parts = canonical_name(name[:MAX_NAME_CHARACTERS]).split(SPEAKER_MARK)
+        for count in reversed(range(1, len(parts))):
+            if entry := self.find(SPEAKER_MARK.join(parts[:count])):
+                return entry, SPEAKER_MARK.join(parts[count:])
+        return None
 
     def nearest(self, name: str) -> str | None:
         usable = [entry.name for entry in self.entries.values() if not entry.reason]

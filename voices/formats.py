@@ -26,6 +26,7 @@ class VoiceFile:
 
     path: Path
     version: object  # changes when the file or its settings do
+    speaker: int | None = None  # if one of several was asked for
 
 
 Raw = Embedding | Recording | VoiceFile  # as read from a file

@@ -6,6 +6,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from .catalog import Catalog, VoiceEntry
 from .embedding import Embedding
 from .formats import Prepared, Raw, VoiceFormat
 from .sources import DOWNLOAD_THREADS, Snapshot, Source
+from .speakers import as_speaker, speaker_entry
 
 logger = logging.getLogger(__name__)
 
@@ -91,9 +93,10 @@ class Library:
     def default(self) -> str | None:
         """The default voice changes only when it must: a new file that sorts first does not take over."""
         for name in (*self._preferred, self._default):
-            if name and (entry := self.catalog.find(name)) and self._is_usable(entry):
-                self._default = entry.name
-                return self._default
+            with suppress(RequestError):
+                if name and (entry := self._usable(name)):
+                    self._default = entry.name
+                    return self._default
         self._default = next(
             (entry.name for entry in self.catalog.entries.values() if self._is_usable(entry)), None
         )
@@ -105,21 +108,31 @@ class Library:
             raise RequestError(
                 f"no voices in {places}: this model takes {self.format.takes}", "unknown_voice"
             )
-        if entry := self.catalog.find(name):
-            if not self._is_usable(entry):
-                raise _unusable(entry)
+        if entry := self._usable(name):
             return entry
         nearest = self.catalog.nearest(name)
         advice = f": did you mean {nearest!r}?" if nearest else ""
         raise RequestError(f"unknown voice {name[:200]!r}{advice}", "unknown_voice")
 
+    def _usable(self, name: str) -> VoiceEntry | None:
+        """`None` if no voice has this name. It raises if one has, but cannot be used as asked."""
+        if (found := self.catalog.find_with_speaker(name)) is None:
+            return None
+        entry, speaker = found
+        if not self._is_usable(entry):
+            raise _unusable(entry)
+        return entry if speaker is None else speaker_entry(entry, speaker)
+
     def language(self, entry: VoiceEntry) -> str | None:
         """A BCP 47 tag such as "en-US", if the voice's settings state one. It reads no file."""
-        return entry.traits.language
+        return entry.whole.traits.language
 
     def or_default(self, name: str | None) -> tuple[str | None, str | None]:
         """moshi-server's clients count on the default for a name that is unknown. Also returns a warning."""
-        if not name or self.catalog.find(name):
+        if not name:
+            return name, None
+        # An unknown speaker is an error, since none of those clients asks for speakers.
+        if (found := self.catalog.find_with_speaker(name)) and (found[1] is None or found[0].traits.speakers):
             return name, None
         nearest = self.catalog.nearest(name)
         warning = f"unknown voice {name[:200]!r}: using {self.default!r}. The nearest is {nearest!r}"
@@ -127,16 +140,17 @@ class Library:
         return None, warning
 
     def describe(self) -> dict[str, list[dict[str, Any]]]:
-        entries, default = self.catalog.entries.values(), self.default
+        entries, default = self.catalog.entries.values(), self.catalog.find_with_speaker(self.default or "")
         rejected = [(entry, entry.reason) for entry in entries if entry.reason]
         rejected += [(entry, "it is still being written") for entry in self.catalog.arriving]
         return {
             "voices": [
                 {
                     "name": _printable(entry.name),
-                    "default": entry.name == default,
+                    "default": default is not None and entry.name == default[0].name,
                     "source": _printable(entry.source),
                     "language": self.language(entry),
+                    "speakers": list(map(_printable, entry.traits.speakers)),
                 }
                 for entry in entries
                 if self._is_usable(entry)
@@ -153,6 +167,8 @@ class Library:
 
     def request(self, entry: VoiceEntry) -> Future[Prepared]:
         """Returns at once. The future gives this version of the voice, or else the last good one."""
+        if entry.speaker_of:
+            return as_speaker(self.request(entry.whole), entry.speaker_of[1])
         with self._lock:
             known = self._prepared.get(entry.name)
             if known and (known[0] is entry or (entry.reason and entry.name not in self._checked)):

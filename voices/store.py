@@ -69,6 +69,10 @@ def copy_voice(library: Library, name: str, file: Path) -> str:
 
 def remove_voice(library: Library, name: str) -> None:
     entry = _voice_or_damaged(library, checked_name(name)) or library.find(name)
+    if entry.speaker_of:
+        raise RequestError(
+            f"a speaker cannot be deleted apart from the voice {entry.whole.name!r}", "conflict"
+        )
     if not isinstance(entry.source, Folder):
         raise RequestError(
             f"the voice {entry.name!r} is not in a folder, but from {entry.source}", "conflict"

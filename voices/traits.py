@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from ..common.errors import RequestError
 
 MAX_SETTINGS_BYTES = 2**20
+SPEAKER_MARK = "#"  # between a voice's name and one of its speakers
 _TAG = re.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?:-[a-z0-9]{1,8})*")
 
 
@@ -17,6 +19,14 @@ class Traits:
     """What is known of a voice without reading the voice itself."""
 
     language: str | None = None  # a BCP 47 tag
+    speakers: tuple[str, ...] = ()  # Their names by number, if it has several.
+
+    def speaker_number(self, speaker: str) -> int | None:
+        """A name comes before a number, because some voices name their speakers with numbers."""
+        names = [unicodedata.normalize("NFC", name) for name in self.speakers]
+        if speaker in names:
+            return names.index(speaker)
+        return int(speaker) if speaker.isdecimal() and int(speaker) < len(names) else None
 
 
 def read_settings(file: Path) -> dict[str, Any]:

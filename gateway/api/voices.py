@@ -16,7 +16,7 @@ router = APIRouter(prefix="/v1/voices", tags=["voices"], responses=error_respons
 
 @router.get("", dependencies=KEY)
 async def voices(request: Request, model: str | None = None) -> Response:
-    """`{voices: [{name, default, source, language}], rejected: [{file, reason}]}`"""
+    """`{voices: [{name, default, source, language, speakers}], rejected: [{file, reason}]}`"""
     library = gateway_of(request).models.find(model).voices.library
     return await asyncio.to_thread(lambda: JSONResponse(library.describe()))
 

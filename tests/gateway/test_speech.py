@@ -21,7 +21,6 @@ from voxtick.engine.interface.slots import Phase, Sampling, Word
 from voxtick.engine.models.phrase import model
 from voxtick.engine.models.phrase.alignment import word_spans
 from voxtick.engine.models.piper.family import PIPER
-from voxtick.engine.models.piper.speaker import PiperSpeaker, _mark_letters
 from voxtick.engine.models.piper.voices import PIPER_VOICE, download_piper_voice
 from voxtick.gateway.audio.encoding import streaming_wav_header, to_s16le
 from voxtick.voices.formats import VoiceFile
@@ -256,7 +255,9 @@ def test_a_phrase_too_long_for_one_run_keeps_its_word_times(piper_server):
     assert words[-1]["stop_s"] == pytest.approx(len(reply.pcm) / 24_000, abs=0.4)
 
 
-def test_piper_says_the_letter_a_in_a_code():
-    speaker = PiperSpeaker(download_piper_voice(PIPER_VOICE))
-    for text, letters in (("A B one A two", 2), ("A dog", 0)):
-        assert "".join(speaker._phonemes(" ".join(_mark_letters(text.split())))).count("eɪ") == letters
+def test_the_default_voice_has_a_normal_loudness_and_no_clipped_sample(piper_server):
+    text = SENTENCES[5]
+    for settings in ({}, {"sample_rate": 8000, "speed": 1.5}):
+        pcm = piper_server.speak(text, seed=1, **settings).pcm
+        assert -20 < 20 * np.log10(pcm.std()) < -14
+        assert 0.6 < np.abs(pcm).max() < 0.95

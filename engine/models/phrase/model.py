@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 from weakref import WeakValueDictionary
@@ -34,7 +34,9 @@ from ...interface.slots import (
     WordTime,
 )
 from .cuts import cut_after, cut_before
-from .speaker import Phrase, Speaker, silence
+from .loaded_voice import LoadedVoice
+from .pieces import Piece, pause, pieces_of
+from .speaker import Speaker
 
 SPEAKERS_KEPT_IN_MEMORY = 4
 # Durations are exponential in the noise, so much more of it could make a phrase minutes long.
@@ -54,17 +56,20 @@ class _Slot:
     variation: float
     words: list[str] = field(default_factory=list)  # of the phrase that is still open
     speaker: int = 0  # of those words
-    loaded: dict[int, Speaker] = field(default_factory=dict)  # by speaker
+    loaded: dict[int, LoadedVoice] = field(default_factory=dict)  # by speaker
     waiting: deque[_Words | Pause] = field(default_factory=deque)
-    upcoming: Future[Phrase] | None = None
+    job: Future[None] | None = None  # It speaks one phrase, and adds each piece to `ready`.
+    ready: deque[Piece] = field(default_factory=deque)
+    frames_spoken: int = 0  # by its jobs so far
     frames: deque[np.ndarray] = field(default_factory=deque)
     word_frames: set[int] = field(default_factory=set)  # in which a word starts
     frames_sent: int = 0
     text_ended: bool = False
+    is_freed: bool = False
 
     @property
     def finished(self) -> bool:
-        return self.text_ended and not (self.frames or self.waiting or self.upcoming)
+        return self.text_ended and not (self.frames or self.waiting or self.job or self.ready)
 
 
 class PhraseModel(SlotModel):
@@ -87,12 +92,12 @@ class PhraseModel(SlotModel):
         self.info = ModelInfo("cpu", voices, slots, SETTINGS, reads_phonemes=reads_phonemes, path=path)
         self._load_speaker = load_speaker
         self._temperature = config.temp
-        # A speaker that has left the cache stays here for as long as a stream holds it.
-        self._alive: WeakValueDictionary[VoiceFile, Speaker] = WeakValueDictionary()
+        # A voice that has left the cache stays here for as long as a stream holds it.
+        self._alive: WeakValueDictionary[VoiceFile, LoadedVoice] = WeakValueDictionary()
         # With the condition, streams that want the same voice wait for one load.
         self._load = cached(LRUCache(SPEAKERS_KEPT_IN_MEMORY), condition=threading.Condition())(self._read)
         self._pool = ThreadPoolExecutor(THREADS, "phrase")
-        self._running: list[Future[Phrase]] = []
+        self._running: list[Future[None]] = []
         self._costs: deque[tuple[float, int]] = deque(maxlen=PHRASES_REMEMBERED)  # seconds, frames
         self._open: dict[int, _Slot] = {}
 
@@ -105,7 +110,7 @@ class PhraseModel(SlotModel):
 
     def encode(self, voice: Raw) -> Prepared:
         assert isinstance(voice, VoiceFile)
-        self._load(voice)
+        self._load(_whole(voice)).gain(voice.speaker)
         return voice
 
     def open(self, slot: int, voices: SpeakerVoices, sampling: Sampling) -> object:
@@ -114,7 +119,7 @@ class PhraseModel(SlotModel):
         files = [voice for voice in voices if isinstance(voice, VoiceFile)]
         state = self._open[slot] = _Slot(files, np.random.default_rng(sampling.seed), variation)
         state.loaded = {
-            index: speaker for index, file in enumerate(files) if (speaker := self._alive.get(file))
+            index: voice for index, file in enumerate(files) if (voice := self._alive.get(_whole(file)))
         }
         return state.loaded
 
@@ -140,38 +145,43 @@ class PhraseModel(SlotModel):
         state.waiting.append(Pause(1))  # The speech may all have gone out, and IS_EOS needs a frame.
 
     def free(self, slot: int) -> None:
-        del self._open[slot]
+        self._open.pop(slot).is_freed = True
 
     def phase(self, slot: int) -> Phase:
         state = self._open[slot]
-        if state.frames or state.finished or (state.upcoming and state.upcoming.done()):
+        is_done = state.job is not None and state.job.done()
+        if state.job and is_done and not state.job.exception():
+            state.job, is_done = None, False
+        if state.frames or state.ready or state.finished or is_done:
             return Phase.SPEAKING
-        return Phase.COMPUTING if state.upcoming or state.waiting else Phase.NEEDS_WORDS
+        return Phase.COMPUTING if state.job or state.waiting else Phase.NEEDS_WORDS
 
     def compute(self, slots: list[int]) -> None:
-        """A phrase is submitted only when a thread is free, so that none queues ahead of an urgent one."""
-        self._running = [phrase for phrase in self._running if not phrase.done()]
+        """A phrase is submitted only when a thread is free, so that none queues ahead of an urgent one.
+
+        It keeps its thread to its end, so that once it has begun to play it never waits for another.
+        """
+        self._running = [job for job in self._running if not job.done()]
         for state in map(self._open.__getitem__, slots):
-            if state.upcoming is None and isinstance(pause := state.waiting[0], Pause):
+            if state.job is None and isinstance(entry := state.waiting[0], Pause):
                 state.waiting.popleft()
-                state.upcoming = Future()
-                state.upcoming.set_result(silence(pause.frames))
-            elif state.upcoming is None and len(self._running) < THREADS:
-                state.upcoming = self._pool.submit(self._speak, state, *cast(_Words, state.waiting.popleft()))
-                self._running.append(state.upcoming)
+                state.ready.append(pause(entry.frames))
+            elif state.job is None and len(self._running) < THREADS:
+                state.job = self._pool.submit(self._speak, state, *cast(_Words, state.waiting.popleft()))
+                self._running.append(state.job)
 
     def tick(self, slots: list[int]) -> Callable[[], Tick]:
         tick, frames = Tick(), []
         for slot in slots:
             state, flags = self._open[slot], Flag.AR_STEP
-            if not state.frames and state.upcoming:
-                try:
-                    tick.words += [(slot, word) for word in self._begin(state, state.upcoming.result())]
-                except Exception as error:  # One phrase's failure must not stop other slots.
-                    known = isinstance(error, RequestError)
-                    tick.failures[slot] = error if known else RequestError(first_line(error), "engine_failed")
-                    tick.flags[slot] = Flag.IS_EOS
-                    continue
+            if not state.frames and state.ready:
+                tick.words += [(slot, word) for word in self._begin(state, state.ready.popleft())]
+            elif not state.frames and state.job and state.job.done() and (error := state.job.exception()):
+                # One phrase's failure must not stop other slots.
+                known = isinstance(error, RequestError)
+                tick.failures[slot] = error if known else RequestError(first_line(error), "engine_failed")
+                tick.flags[slot] = Flag.IS_EOS
+                continue
             if state.frames:
                 frames.append(state.frames.popleft())
                 tick.voiced.append(slot)
@@ -182,31 +192,46 @@ class PhraseModel(SlotModel):
             tick.pcm = np.stack(frames)
         return lambda: tick
 
-    def _begin(self, state: _Slot, phrase: Phrase) -> list[WordTime]:
-        state.upcoming = None
-        state.frames.extend(phrase.frames)
-        state.word_frames = {state.frames_sent + int(word.start_s / FRAME_SECONDS) for word in phrase.words}
+    def _begin(self, state: _Slot, piece: Piece) -> list[WordTime]:
+        state.frames.extend(piece.frames)
+        if piece.words:
+            state.word_frames = {
+                state.frames_sent + int(word.start_s / FRAME_SECONDS) for word in piece.words
+            }
         offset = state.frames_sent * FRAME_SECONDS
-        return [WordTime(offset + word.start_s, offset + word.stop_s) for word in phrase.words]
+        return [WordTime(offset + word.start_s, offset + word.stop_s) for word in piece.words]
 
     def _close_phrase(self, state: _Slot) -> None:
         if state.words:
             state.waiting.append((state.speaker, state.words))
             state.words = []
 
-    def _speak(self, state: _Slot, speaker: int, words: list[str]) -> Phrase:
+    def _speak(self, state: _Slot, speaker: int, words: list[str]) -> None:
+        file = state.voices[speaker]
         if speaker not in state.loaded:
-            state.loaded[speaker] = self._load(state.voices[speaker])
-        began = time.perf_counter()
-        phrase = state.loaded[speaker].speak(words, state.random, state.variation)
-        self._costs.append((time.perf_counter() - began, len(phrase.frames)))
-        return phrase
+            state.loaded[speaker] = self._load(_whole(file))
+        voice = state.loaded[speaker]
+        gain = voice.gain(file.speaker)
+        began, before = time.perf_counter(), state.frames_spoken
+        phrase = voice.speaker(file.speaker).speak(words, state.random, state.variation)
+        for piece in pieces_of(phrase, gain, before * FRAME_SECONDS):
+            state.frames_spoken += len(piece.frames)
+            state.ready.append(piece)
+            if state.is_freed:
+                return
+        self._costs.append((time.perf_counter() - began, state.frames_spoken - before))
 
-    def _read(self, voice: VoiceFile) -> Speaker:
+    def _read(self, file: VoiceFile) -> LoadedVoice:
         try:
-            speaker = self._alive[voice] = self._load_speaker(voice.path)
-            speaker.speak(["Ready."], np.random.default_rng(), 1)
+            voice = LoadedVoice(self._load_speaker(file.path))
+            voice.gain(None)  # It also warms the voice up, and shows that it can speak.
         except Exception as error:  # Damaged files fail in each loader's own way.
             reason = error.strerror if isinstance(error, OSError) else first_line(error)
-            raise RequestError(f"{self._title} cannot load {voice.path.name!r} ({reason})") from error
-        return speaker
+            raise RequestError(f"{self._title} cannot load {file.path.name!r} ({reason})") from error
+        self._alive[file] = voice
+        return voice
+
+
+def _whole(file: VoiceFile) -> VoiceFile:
+    """The speakers of a file share one loaded voice."""
+    return replace(file, speaker=None)

@@ -1,53 +1,55 @@
 """What a phrase model has to provide: a voice that turns a few words into audio."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol, Self
 
-import av
 import numpy as np
 
 from ....common.sentences import ends_clause, ends_sentence
-from ...interface.slots import FRAME_SAMPLES, SAMPLE_RATE, WordTime
+from ...interface.slots import SAMPLE_RATE, WordTime
 
 SENTENCE_GAP_SECONDS = 0.16
 CLAUSE_GAP_SECONDS = 0.04
+SAMPLE_TEXT = "Good morning, your order is on its way and should be with you by five."
 
 
 @dataclass(frozen=True)
 class Phrase:
-    frames: np.ndarray  # [count, FRAME_SAMPLES]
-    words: list[WordTime] = field(default_factory=list)  # one for each word, from the start of the phrase
+    # Gives the float32 samples that it has not given yet, up to this second at least. A model that can
+    # decode a phrase in pieces does that work here, so that the first of them is heard sooner.
+    read: Callable[[float], np.ndarray]
+    seconds: float
+    words: list[WordTime]  # one for each word, from the start of the phrase
+    gap: float  # the seconds of silence that follow
+    rate: int = SAMPLE_RATE
 
     @classmethod
-    def of(cls, pcm: np.ndarray, words: list[WordTime], last_word: str) -> Self:
-        """Cuts audio at `SAMPLE_RATE` into frames, and adds the gap that the final punctuation needs."""
-        gap = SENTENCE_GAP_SECONDS * ends_sentence(last_word) + CLAUSE_GAP_SECONDS * ends_clause(last_word)
-        count = -(-(len(pcm) + int(gap * SAMPLE_RATE)) // FRAME_SAMPLES)
-        padded = np.pad(pcm.clip(-1, 1), (0, count * FRAME_SAMPLES - len(pcm)))
-        return cls(padded.reshape(count, FRAME_SAMPLES), words)
+    def of(cls, pcm: np.ndarray, words: list[WordTime], last_word: str, rate: int = SAMPLE_RATE) -> Self:
+        """For audio that was made whole."""
+        unread = iter([pcm.astype(np.float32)])
+        return cls(lambda _: next(unread, pcm[:0]), len(pcm) / rate, words, gap_after(last_word), rate)
 
 
 class Speaker(Protocol):
     """One loaded voice. Several threads may use it at once, each for a different stream."""
 
     def speak(self, words: list[str], random: np.random.Generator, variation: float) -> Phrase:
-        """All noise must come from `random`, so that a seed repeats.
+        """All noise must come from `random`, so that a seed repeats. The audio may be at any level.
 
         `variation` scales that noise, and is 1 at the default temperature. An error ends only the stream
         that the phrase belongs to.
         """
         ...
 
+    # The rest is optional.
 
-def silence(frames: int) -> Phrase:
-    return Phrase(np.zeros((frames, FRAME_SAMPLES), np.float32))
+    sample_text: str = SAMPLE_TEXT  # A few seconds that it can say, from which its loudness is measured.
+
+    def numbered(self, number: int) -> Self:
+        """One of its speakers, if its format's `Traits` name several. It shares what has been loaded."""
+        return self
 
 
-def resample(pcm: np.ndarray, rate: int) -> np.ndarray:
-    """From float32 samples at `rate` to `SAMPLE_RATE`."""
-    frame = av.AudioFrame.from_ndarray(pcm[None], format="flt", layout="mono")
-    frame.sample_rate = rate
-    resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
-    return np.concatenate(
-        [part.to_ndarray()[0] for part in resampler.resample(frame) + resampler.resample(None)]
-    )
+def gap_after(word: str) -> float:
+    return SENTENCE_GAP_SECONDS * ends_sentence(word) + CLAUSE_GAP_SECONDS * ends_clause(word)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ....common.errors import SetupError
 from ....voices.formats import VoiceFormat
+from ....voices.traits import SPEAKER_MARK
 from ...interface.config import Config
 from ...interface.family import ModelFamily
 from ...interface.slots import SlotModel
@@ -19,7 +20,7 @@ class PiperFamily(ModelFamily):
         return PiperFormat()
 
     def fetch_stock_voice(self, config: Config) -> Path:
-        return download_piper_voice(config.default_voice or PIPER_VOICE)
+        return download_piper_voice((config.default_voice or PIPER_VOICE).partition(SPEAKER_MARK)[0])
 
     def load(self, slots: int | None, config: Config) -> SlotModel:
         from ..phrase.model import PhraseModel

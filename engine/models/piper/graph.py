@@ -1,28 +1,61 @@
 """Opens a Piper voice's ONNX graph, changed so that it reports durations and takes its noise as an input."""
 
+import logging
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime
 from onnx import TensorProto, helper
 from piper.patch_voice_with_alignment import add_alignment_output
 
+from ....common.errors import first_line
+from .decoding import Decoding, Stage
+from .split import StageGraph, split
 
-def open_graph(file: Path) -> tuple[onnxruntime.InferenceSession, list[str]]:
-    """Returns the session and the names of its noise inputs, which are vectors of any length."""
-    model = onnx.load(file)
-    with suppress(ValueError):  # Some voices come with the output.
-        add_alignment_output(model)
-    if len(model.graph.output) < 2:
-        raise ValueError("it does not report phoneme durations")
-    noise_inputs = _expose_noise(model.graph)
+logger = logging.getLogger(__name__)
+
+NOISE_VALUES = 65_521  # A prime, so that the vector's repeats do not line up across channels.
+
+
+class Graph:
+    """One voice's network, which all its speakers and streams share."""
+
+    def __init__(self, file: Path) -> None:
+        model = onnx.load(file)
+        with suppress(ValueError):  # Some voices come with the output.
+            add_alignment_output(model)
+        if len(model.graph.output) < 2:
+            raise ValueError("it does not report phoneme durations")
+        try:
+            self._open(*split(model))
+        except Exception as error:  # ONNX Runtime's errors have no base of their own.
+            self._open(model, [])
+            logger.warning("%s is decoded a whole phrase at a time: %s", file.name, first_line(error))
+
+    def _open(self, encoder: onnx.ModelProto, stages: list[StageGraph]) -> None:
+        self.stages = [Stage(_session(each.model), each.reach) for each in stages]
+        self._noise_inputs = _expose_noise(encoder.graph)
+        self.encoder = _session(encoder)
+
+    def encode(
+        self, inputs: dict[str, np.ndarray], random: np.random.Generator
+    ) -> tuple[np.ndarray, Decoding]:
+        """Returns how many frames each input symbol lasts, and the rest of the work."""
+        noise = {name: random.standard_normal(NOISE_VALUES, np.float32) for name in self._noise_inputs}
+        outputs: Any = self.encoder.run(None, inputs | noise)
+        by_name = {each.name: value for each, value in zip(self.encoder.get_outputs(), outputs, strict=True)}
+        return outputs[1].ravel(), Decoding(self.stages, outputs[0], by_name)
+
+
+def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     # Several phrases run at once, and a spinning thread would take their time.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.enable_mem_pattern = False  # With a plan for each length of phrase, memory keeps growing.
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    return session, noise_inputs
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
 def _expose_noise(graph: onnx.GraphProto) -> list[str]:

@@ -1,22 +1,24 @@
 """Speaks one phrase with one Piper voice, and times its words."""
 
-import json
+import copy
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
-from piper import PiperConfig, PiperVoice
+from piper import PhonemeType, PiperConfig, PiperVoice
 from piper.const import BOS, PAD
 
 from ....common.errors import RequestError
-from ...interface.slots import SAMPLE_RATE, WordTime
+from ...interface.slots import WordTime
 from ..phrase.alignment import word_spans
-from ..phrase.speaker import Phrase, Speaker, resample, silence
-from .graph import open_graph
+from ..phrase.speaker import SAMPLE_TEXT, Phrase, Speaker, gap_after
+from .decoding import Decoding
+from .graph import Graph
+from .settings import PHONEME_TYPES, read_piper_settings
 
-AUDIBLE_LEVEL = 0.015
-NOISE_VALUES = 65_521  # A prime, so that the vector's repeats do not line up across channels.
 # A run's memory and time grow faster than its length, and a few numbers make a long phrase.
 MAX_PHONEMES_PER_RUN = 300
 MAX_PHONEMES = 6000  # in a phrase
@@ -24,36 +26,65 @@ MAX_PHONEMES = 6000  # in a phrase
 
 class PiperSpeaker(Speaker):
     def __init__(self, file: Path) -> None:
-        self._config = PiperConfig.from_dict(json.loads(Path(f"{file}.json").read_bytes()))
-        self._session, self._noise_inputs = open_graph(file)
-        self._piper = PiperVoice(self._session, self._config)
+        self._config = PiperConfig.from_dict(read_piper_settings(Path(f"{file}.json")))
+        self._graph = Graph(file)
+        self._piper = PiperVoice(self._graph.encoder, self._config)
+        kind = PHONEME_TYPES[self._config.phoneme_type.value]
+        self.sample_text = kind.sample_text or SAMPLE_TEXT
+        if self._config.phoneme_type is PhonemeType.TEXT:
+            self.sample_text = _sample_in_alphabet(self._config)
+        try:
+            self._phonemes(self.sample_text)
+        except ImportError as error:
+            raise ValueError(f"its phonemes need {error.name}: pip install '{kind.package}'") from error
+
+    def numbered(self, number: int) -> Self:
+        speaker = copy.copy(self)
+        speaker._config = replace(self._config, default_speaker_id=number)
+        return speaker
 
     def speak(self, words: list[str], random: np.random.Generator, variation: float) -> Phrase:
-        words = _mark_letters(words)
+        config = self._config
+        if config.phoneme_type is PhonemeType.ESPEAK:
+            words = _mark_letters(words)
         alone = [self._phonemes(word) for word in words]
         phonemes = self._phonemes(" ".join(words))
         if not any(phoneme.isalpha() for phoneme in phonemes):
-            return Phrase(silence(0).frames, [WordTime(0, 0)] * len(words))
+            return Phrase.of(np.zeros(0, np.float32), [WordTime(0, 0)] * len(words), "")
         if len(phonemes) > MAX_PHONEMES:
             raise RequestError(f"a phrase has more than {MAX_PHONEMES} phonemes", "limit")
-        pcm, starts = np.zeros(0, np.float32), [0.0]
+        decodings: list[tuple[int, Decoding]] = []  # each with its first frame
+        frames, starts = 0, [0]
         for run in _runs(phonemes):
-            audio, times = self._synthesize(run, random, variation)
-            starts[-1:] = [len(pcm) / SAMPLE_RATE + time for time in times]
-            pcm = np.concatenate([pcm, audio])
-        times = [WordTime(starts[first], starts[last]) for first, last in word_spans(phonemes, alone)]
-        return Phrase.of(pcm, times, words[-1])
+            durations, decoding = self._encode(run, random, variation)
+            run_starts = self._starts(run, durations) + frames
+            if decodings:  # A run's first sound begins before its phoneme, during BOS and its pad.
+                run_starts[0] = frames
+            starts[-1:] = run_starts.tolist()
+            decodings.append((frames, decoding))
+            frames += int(durations.sum())
+        hop = config.hop_length / config.sample_rate
+
+        def read(seconds: float) -> np.ndarray:
+            stop = math.ceil(seconds / hop)
+            return np.concatenate([each.read(stop - first) for first, each in decodings if first < stop])
+
+        spans = word_spans(phonemes, alone)
+        times = [WordTime(starts[first] * hop, starts[last] * hop) for first, last in spans]
+        return Phrase(read, frames * hop, times, gap_after(words[-1]), config.sample_rate)
 
     def _phonemes(self, text: str) -> list[str]:
+        known = self._config.phoneme_id_map
         # Piper would read [[...]] as raw phonemes.
         sentences = self._piper.phonemize(text.replace("[", " ").replace("]", " "))
         phonemes = [phoneme for sentence in sentences for phoneme in (*sentence, " ")][:-1]
-        return [phoneme for phoneme in phonemes if phoneme in self._config.phoneme_id_map]
+        if self._config.phoneme_type is PhonemeType.TEXT:  # Its alphabet may have no capitals.
+            phonemes = [letter if letter in known else letter.lower() for letter in phonemes]
+        return [phoneme for phoneme in phonemes if phoneme in known]
 
-    def _synthesize(
+    def _encode(
         self, phonemes: list[str], random: np.random.Generator, variation: float
-    ) -> tuple[np.ndarray, list[float]]:
-        """Returns the audio, and the second at which each phoneme starts and the last one ends."""
+    ) -> tuple[np.ndarray, Decoding]:
         config = self._config
         ids = self._piper.phonemes_to_ids(phonemes)
         scales = [config.noise_scale * variation, config.length_scale, config.noise_w_scale * variation]
@@ -61,20 +92,25 @@ class PiperSpeaker(Speaker):
             "input": np.array([ids], np.int64),
             "input_lengths": np.array([len(ids)], np.int64),
             "scales": np.array(scales, np.float32),
-            **{name: random.standard_normal(NOISE_VALUES, np.float32) for name in self._noise_inputs},
         }
         if config.num_speakers > 1:
             inputs["sid"] = np.array([config.default_speaker_id], np.int64)
-        outputs: Any = self._session.run(None, inputs)
-        ends = np.cumsum(outputs[1].ravel(), dtype=float) * config.hop_length / config.sample_rate
+        return self._graph.encode(inputs, random)
+
+    def _starts(self, phonemes: list[str], durations: np.ndarray) -> np.ndarray:
+        """The frame at which each phoneme starts, and the last one ends."""
         # Each symbol is followed by a pad, and the first symbol is BOS.
-        id_map = config.phoneme_id_map
+        id_map = self._config.phoneme_id_map
         last_ids = np.cumsum([len(id_map[symbol]) + len(id_map[PAD]) for symbol in (BOS, *phonemes)]) - 1
-        pcm, times = resample(outputs[0].ravel(), config.sample_rate), ends[last_ids]
-        # The first sound often begins well before its phoneme, during BOS and its pad.
-        audible = np.flatnonzero(np.abs(pcm) > AUDIBLE_LEVEL)
-        times[0] = min([times[0], *audible[:1] / SAMPLE_RATE])
-        return pcm, times.tolist()
+        return np.cumsum(durations, dtype=int)[last_ids]
+
+
+def _sample_in_alphabet(config: PiperConfig) -> str:
+    """For a voice that reads letters. Those of another script take the place of the sample's own."""
+    letters = sorted(each for each in config.phoneme_id_map if each.isalpha())
+    if not letters or {"a", "e", "t"} <= set(letters):
+        return SAMPLE_TEXT
+    return "".join(letters[ord(each) % len(letters)] if each.isalpha() else each for each in SAMPLE_TEXT)
 
 
 def _mark_letters(words: list[str]) -> list[str]:

@@ -1,0 +1,190 @@
+"""Piper's graphs, settings and speakers. Most voices here are a few operators in the shape of a real one."""
+
+import json
+import math
+
+import numpy as np
+import onnx
+import pytest
+from piper.phoneme_ids import DEFAULT_PHONEME_ID_MAP
+from support import quick
+from support.serving import ADMIN, running_server
+from support.voice_files import put
+
+from voxtick.common.errors import RequestError
+from voxtick.engine.models.phrase.loudness import measure_gain
+from voxtick.engine.models.piper import graph
+from voxtick.engine.models.piper.speaker import PiperSpeaker, _mark_letters
+from voxtick.engine.models.piper.voices import PIPER_VOICE, PiperFormat, download_piper_voice
+from voxtick.voices.library import Library
+from voxtick.voices.sources import Folder
+
+TEXT = "Your parcel left our depot this morning and should reach you by Thursday."
+# Each symbol lasts one frame. A speaker shifts the latent, and has a level of its own.
+TINY = """
+<ir_version: 8, opset_import: ["" : 15]>
+tiny (int64[1, N] input, int64[1] input_lengths, float[3] scales, int64[1] sid) => (float[1, 1, T] output) {{
+    symbols = Gather(embedding, input)
+    mean = Transpose<perm = [0, 2, 1]>(symbols)
+    chance = ReduceMax<axes = [1]>(mean)
+    short = Sigmoid(chance)
+    durations = Ceil(short)
+    noise = RandomNormalLike(mean)
+    latent = Add(mean, noise)
+    shift = Gather(shifts, sid)
+    shifted = Add(latent, shift)
+    mixed = {flow}(shifted)
+    flowed = Conv<kernel_shape = [5], dilations = [2], pads = [4, 4]>(mixed, flow)
+    wide = ConvTranspose<kernel_shape = [512], strides = [256], pads = [128, 128]>(flowed, up)
+    sound = {vocoder}(wide)
+    level = Gather(levels, sid)
+    output = Mul(sound, level)
+}}"""
+SPEAKERS = {"ann": 0, "0": 1, "b#b": 2}
+
+
+def write_voice(folder, name="trio", flow="Tanh", vocoder="Tanh", graph=TINY, **changes):
+    model, random = (
+        onnx.parser.parse_model(graph.format(flow=flow, vocoder=vocoder)),
+        np.random.default_rng(0),
+    )
+    shapes = {"embedding": (256, 2), "shifts": (3, 2, 1), "flow": (2, 2, 5), "up": (2, 1, 512)}
+    weights = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    weights["levels"] = np.array([0.5, 0.05, 0.2], np.float32).reshape(3, 1, 1)
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(value, name) for name, value in weights.items()
+    )
+    onnx.save(model, file := folder / f"{name}.onnx")
+    settings = {"audio": {"sample_rate": 22_050}, "espeak": {"voice": "en-us"}, "num_symbols": 256}
+    settings |= {"num_speakers": 3, "speaker_id_map": SPEAKERS, "phoneme_id_map": DEFAULT_PHONEME_ID_MAP}
+    (folder / f"{name}.onnx.json").write_text(json.dumps(settings | changes))
+    return file
+
+
+def open_library(folder):
+    return Library(PiperFormat(), [Folder(folder)], encode=lambda voice: voice)
+
+
+def speak(speaker, stops=(), text=TEXT):
+    phrase = speaker.speak(text.split(), np.random.default_rng(1), 1)
+    return [phrase.read(stop) for stop in (*stops, phrase.seconds)]
+
+
+def assert_pieces_are_those_of_the_uncut_graph(speaker, file, monkeypatch, text=TEXT):
+    pieces = speak(speaker, (0.05, 0.3, 0.31, 1.2), text)
+    monkeypatch.setattr(graph, "split", lambda model: (model, []))
+    (whole,) = speak(PiperSpeaker(file), text=text)
+    np.testing.assert_allclose(np.concatenate(pieces), whole, atol=1e-5)
+    return pieces
+
+
+@pytest.fixture(scope="module")
+def stock():
+    quick.needs_a_model()
+    return PiperSpeaker(download_piper_voice(PIPER_VOICE))
+
+
+def test_the_stock_voice_is_decoded_in_pieces_exactly(stock, monkeypatch):
+    assert [stage.reach for stage in stock._graph.stages] == [35, 9]
+    pieces = assert_pieces_are_those_of_the_uncut_graph(stock, download_piper_voice(PIPER_VOICE), monkeypatch)
+    assert len(pieces[0]) == 5 * 256
+
+
+def test_piper_says_the_letter_a_in_a_code(stock):
+    for text, letters in (("A B one A two", 2), ("A dog", 0)):
+        assert "".join(stock._phonemes(" ".join(_mark_letters(text.split())))).count("eɪ") == letters
+
+
+@pytest.mark.parametrize(
+    ("changes", "reaches"),
+    [
+        ({}, [4, 2]),
+        ({"flow": "Softmax"}, [math.inf, 2]),  # It looks along all of time, as attention does.
+        ({"vocoder": "Softmax"}, [4, math.inf]),
+        ({"graph": TINY.replace("RandomNormalLike", "Neg")}, []),
+        # A stage cannot be opened if it shares integers with the encoder.
+        ({"graph": TINY.replace("{flow}(shifted)", "Expand(shifted, input_lengths)")}, []),
+    ],
+)
+def test_any_graph_gives_the_audio_of_running_it_whole(tmp_path, monkeypatch, changes, reaches):
+    speaker = PiperSpeaker(file := write_voice(tmp_path, **changes))
+    assert [stage.reach for stage in speaker._graph.stages] == reaches
+    assert_pieces_are_those_of_the_uncut_graph(speaker, file, monkeypatch, " ".join([TEXT] * 5))
+
+
+@pytest.mark.parametrize(
+    ("changes", "language"),
+    [
+        ({"language": {"code": "en_GB"}, "espeak": {"voice": "en"}}, "en-GB"),
+        ({"espeak": {"voice": "en-gb-x-rp"}, "phoneme_type": "PhonemeType.ESPEAK"}, "en-GB"),
+        ({"espeak": {"voice": "de+f3"}, "language": {}}, "de"),
+        ({"phoneme_type": "hebrew"}, "he"),
+        ({"phoneme_type": "PhonemeType.TEXT", "espeak": {"voice": ""}}, None),
+    ],
+)
+def test_each_kind_of_settings_gives_a_language_and_sound(tmp_path, changes, language):
+    file, library = write_voice(tmp_path, **changes), open_library(tmp_path)
+    assert library.language(library.find("trio")) == library.language(library.find("trio#ann")) == language
+    assert measure_gain(PiperSpeaker(file)) < 0.5
+
+
+def test_a_voice_that_reads_letters_is_measured_in_its_own_and_keeps_capitals(tmp_path):
+    ids = {symbol: [number] for number, symbol in enumerate("_^$ акт")}
+    speaker = PiperSpeaker(write_voice(tmp_path, phoneme_type="text", phoneme_id_map=ids))
+    assert speaker._phonemes("Так") == list("так")
+    assert measure_gain(speaker) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"phoneme_type": "pinyin"}, "pinyin voices are not supported"),
+        ({"phoneme_type": "runes"}, "is 'runes', not one of espeak, text"),
+        ({"num_speakers": "many"}, "num_speakers in trio.onnx.json"),
+    ],
+)
+def test_settings_that_cannot_work_are_rejected_with_the_reason(tmp_path, changes, reason):
+    write_voice(tmp_path, **changes)
+    assert reason in open_library(tmp_path).describe()["rejected"][0]["reason"]
+
+
+def test_a_speaker_is_found_by_name_or_number_unless_a_voice_has_the_whole_name(tmp_path):
+    write_voice(tmp_path)
+    write_voice(tmp_path, "trio#1", speaker_id_map={})
+    write_voice(tmp_path, "solo", num_speakers=1)
+    library = open_library(tmp_path)
+    expected = {
+        "trio": ("trio", None),
+        "trio#ann": ("trio", 0),
+        "trio#0": ("trio", 1),
+        "trio.onnx#2": ("trio", 2),
+        "trio#b#b": ("trio", 2),
+        "trio#1": ("trio#1", None),
+        "trio#1#2": ("trio#1", 2),
+    }
+    voices = {name: library.request(library.find(name)).result() for name in expected}
+    assert {name: (voice.path.stem, voice.speaker) for name, voice in voices.items()} == expected
+    for name, advice in (
+        ("trio#3", "from 0 to 2, or one of 'ann'"),
+        ("trio#", "no speaker"),
+        ("solo#a", "only one"),
+    ):
+        with pytest.raises(RequestError, match=advice):
+            library.find(name)
+
+
+def test_speakers_on_a_server_share_one_file_and_each_has_its_gain(tmp_path):
+    file = write_voice(tmp_path)
+    options = ["--model", "piper", "--voices", tmp_path, "--default-voice", "trio#b#b", "--admin-key", ADMIN]
+    with running_server(*options) as server:
+        (listed,) = server.voices()["voices"]
+        assert (listed["default"], listed["speakers"]) == (True, list(SPEAKERS))
+        assert put(server, "trio#ann", None, method="DELETE").status_code == 409
+        file.write_bytes(b"")  # Any speaker that was loaded anew would now fail.
+        heard = [server.speak(TEXT, voice=f"trio#{name}", seed=1).pcm for name in SPEAKERS]
+        assert [20 * np.log10(pcm[:24_000].std()) for pcm in heard] == pytest.approx([-17.5] * 3, abs=1)
+        assert np.corrcoef(heard)[0, 1:].max() < 0.99
+        np.testing.assert_array_equal(server.speak(TEXT, seed=1).pcm, heard[2])
+        np.testing.assert_allclose(server.say(TEXT, voice="trio#ann", seed=1).pcm, heard[0], atol=1e-4)
+        assert "no speaker 'cy'" in server.say(TEXT, voice="trio#cy").messages[0]["message"]
+        assert "no speaker 'cy'" in server.invoke("piper", text=TEXT, speaker="trio#cy").text

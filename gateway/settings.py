@@ -1,13 +1,15 @@
 """The gateway's limits and timings. A field that is marked with `Option` is an option of `serve` too."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from ..common.errors import RequestError
 from ..common.options import Option
 from ..engine.interface.messages import Slots
-from .text.front_end import TextOptions, language_of
+from .text.front_end import TextOptions
+from .text.languages.registry import language_of
+from .text.markup.kinds import MarkupKind
 from .text.pronunciations import Pronunciations
 
 MOSHI_PATH = "/api/tts_streaming"
@@ -30,6 +32,7 @@ class Settings:
     overload: Annotated[bool, Option("Admit streams up to the slots, even if they will stutter.")] = False
     language: str | None = None
     pronunciations: Pronunciations | None = None
+    keep_markup: frozenset[MarkupKind] = frozenset()
     fade: Annotated[float, Option("Seconds of fade at each end of speech.", min=0, max=0.08)] = 0.005
 
     max_lead: Annotated[
@@ -77,17 +80,23 @@ class Settings:
     )
 
     def text_options(
-        self, language: str | None = None, respellings: dict[str, str] | None = None
+        self,
+        language: str | None = None,
+        respellings: dict[str, str] | None = None,
+        keep_markup: Iterable[MarkupKind] | None = None,
     ) -> TextOptions:
-        """For a client that may name its own language and add to the server's pronunciations."""
+        """A client may choose its own language and markup, and add to the server's pronunciations."""
         if len(respellings or ()) > MAX_CLIENT_PRONUNCIATIONS:
             raise RequestError(
                 f"the limit is {MAX_CLIENT_PRONUNCIATIONS} pronunciations: give the server the rest", "limit"
             )
+        language = self.language if language is None else language
+        language_of(language)  # A mistake in it should refuse the stream before it takes a slot.
         return TextOptions(
             self.max_word,
             self.max_pause,
-            language=language_of(self.language if language is None else language),
+            languages=() if language is None else (language,),
+            keep_markup=self.keep_markup if keep_markup is None else frozenset(keep_markup),
             pronunciations=Pronunciations(respellings, self.pronunciations)
             if respellings
             else self.pronunciations,

@@ -17,7 +17,7 @@ from ...bench.quality_texts import LONG_TEXT, SENTENCES
 from ...common.errors import VoxtickError
 from ...engine.interface.slots import SAMPLE_RATE
 from ...gateway.api.native.wire import Open
-from ...gateway.text.front_end import language_of
+from ...gateway.text.languages.registry import language_of
 from ..files.output import audio_file, check_writable, whole_file
 from ..files.text import read_text
 from ..options.shared import (

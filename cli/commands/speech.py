@@ -21,7 +21,7 @@ from ...gateway.session.gateway import Gateway
 from ...gateway.session.session import Session
 from ...gateway.settings import Settings
 from ...gateway.text.front_end import FrontEnd, Piece
-from ..options.shared import choose_model, server_url, voice_folders
+from ..options.shared import ModelChoice, choose_model, server_url, voice_folders
 
 Speak = Callable[[Open, str], AsyncGenerator[Fields, None]]
 SpeechSource = AbstractAsyncContextManager[Speak]
@@ -40,20 +40,32 @@ def count_words(text: str) -> int:
 def choose_speaker(context: typer.Context, slots: int = 1) -> tuple[str, SpeechSource]:
     """Chooses a server by --url, or else a model by --model and its options. Also returns its name."""
     given: dict[str, Any] = context.params
-    typed = {
-        name
-        for name in given
-        if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE"
-    }
-    if {"url", "model"} <= typed:
-        raise VoxtickError("give --model or --url, not both: a server has its own model")
-    if given["url"] and "model" not in typed:
-        if {"dtype", "codec_dtype", "n_q"} & typed:
-            raise VoxtickError("--dtype, --codec-dtype and --n-q are for --model: a server has its own")
+    if uses_server(context):
         # Without the query, which may hold a key.
         return given["url"].partition("?")[0], nullcontext(
             partial(speak_remotely, given["url"], given["api_key"])
         )
+    choice, config = choose_engine(context)
+    return choice.source, local_speaker(choice.family, config, slots)
+
+
+def uses_server(context: typer.Context) -> bool:
+    typed = {
+        name
+        for name in context.params
+        if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE"
+    }
+    if {"url", "model"} <= typed:
+        raise VoxtickError("give --model or --url, not both: a server has its own model")
+    if not context.params["url"] or "model" in typed:
+        return False
+    if {"dtype", "codec_dtype", "n_q"} & typed:
+        raise VoxtickError("--dtype, --codec-dtype and --n-q are for --model: a server has its own")
+    return True
+
+
+def choose_engine(context: typer.Context) -> tuple[ModelChoice, Config]:
+    given: dict[str, Any] = context.params
     choice = choose_model(given["model"], given["device"])
     typer.echo(str(choice), err=True)
     engine = {
@@ -65,7 +77,7 @@ def choose_speaker(context: typer.Context, slots: int = 1) -> tuple[str, SpeechS
         "codec_dtype": given["codec_dtype"],
         "n_q": given["n_q"],
     }
-    return choice.source, local_speaker(choice.family, parse_config(engine), slots)
+    return choice, parse_config(engine)
 
 
 @asynccontextmanager

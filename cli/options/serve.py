@@ -15,7 +15,7 @@ from ...engine.interface.config import Config
 from ...engine.interface.messages import CPU_SLOTS, Slots
 from ...engine.interface.slots import MAX_SLOTS
 from ...gateway.settings import Settings
-from ...gateway.text.front_end import language_of
+from ...gateway.text.languages.registry import language_of
 from ...gateway.text.pronunciations import Pronunciations
 from ..files.text import read_pronunciations
 from .moshi_config import MoshiConfig
@@ -23,12 +23,14 @@ from .shared import (
     CodebooksOption,
     DtypeOption,
     EagerOption,
+    KeepMarkupOption,
     LanguageOption,
     MimiDtypeOption,
     ModelOption,
     PronunciationsOption,
     VoiceEncoderOption,
     VoicesOption,
+    markup_kinds,
     option,
     voice_folders,
 )
@@ -100,6 +102,7 @@ class ServeOptions:
     silent: Annotated[bool, typer.Option("--silent", hidden=True)] = False
     language: LanguageOption = None
     pronunciations: PronunciationsOption = None
+    keep_markup: KeepMarkupOption = None
     gateway: Mapping[str, Any] = field(default_factory=dict)  # the values of the options in `Settings`
 
     @classmethod
@@ -157,6 +160,7 @@ class ServeOptions:
             slots=self.slot_count() or file.modules[0].slots,
             language=self.language,
             pronunciations=self.pronunciations and Pronunciations(read_pronunciations(self.pronunciations)),
+            keep_markup=frozenset(markup_kinds(self.keep_markup)),
             **self.gateway,
         )
 

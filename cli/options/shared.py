@@ -14,6 +14,7 @@ from ...engine.interface.config import DEVICES_PATTERN, KYUTAI_MODEL, parse_conf
 from ...engine.interface.family import ModelFamily
 from ...engine.models.piper.family import PIPER
 from ...engine.models.registry import FAMILIES
+from ...gateway.text.markup.kinds import MARKUP_KINDS, MarkupKind
 
 
 def option(name: str, help: str, *aliases: str, **settings: Any) -> Any:
@@ -53,7 +54,11 @@ CodebooksOption = Annotated[
 ]
 EagerOption = Annotated[bool, option("eager", "Run plain PyTorch: no graphs and no compiled kernels.")]
 LanguageOption = Annotated[
-    str | None, option("language", "en or fr, to spell out numbers. Default: leave them.")
+    str | None, option("language", "A tag such as en or es-MX, for reading numbers. Default: the voice's.")
+]
+KeepMarkupOption = Annotated[
+    list[str] | None,
+    option("keep-markup", f"Read this as plain text: {', '.join(MARKUP_KINDS)}. Repeatable.", metavar="KIND"),
 ]
 PronunciationsOption = Annotated[
     Path | None, option("pronunciations", "A TOML or JSON file of words and their respellings.")
@@ -62,6 +67,14 @@ PronunciationsOption = Annotated[
 
 def voice_folders(given: list[str] | None) -> list[str]:
     return list(filter(None, given or os.environ.get("VOXTICK_VOICES", "").split(",")))
+
+
+def markup_kinds(given: list[str] | None) -> list[MarkupKind]:
+    names = [name for text in given or () for name in text.split(",") if name]
+    for name in names:
+        if name not in MARKUP_KINDS:
+            raise SetupError(f"--keep-markup takes {', '.join(MARKUP_KINDS)}, not {name!r}")
+    return [kind for kind in MARKUP_KINDS if kind in names]
 
 
 def server_url(url: str, scheme: str, route: str) -> str:

@@ -15,6 +15,7 @@ class SpeechOptions(TypedDict, total=False):
     voices: list[str] | None
     language: str | None
     pronunciations: dict[str, str] | None
+    keep_markup: list[str] | None
     speed: float | None
     seed: int | None
     temperature: float | None

@@ -84,7 +84,8 @@ async function speak() {
   }
   if (turn !== mine) return;
   turn.askedAt = performance.now();
-  const settings = { voice: $("voice").value, language: $("language").value, speed: $("speed").valueAsNumber };
+  const language = $("language").value === "voice" ? null : $("language").value;
+  const settings = { voice: $("voice").value, language, speed: $("speed").valueAsNumber };
   send({ type: "open", ...settings });
   send({ type: "text", text: $("text").value });
   send({ type: "end" });

@@ -1,27 +1,28 @@
 """One stream's text, through each stage in turn. The result never depends on where deltas were cut."""
 
 import re
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 from ...common.errors import RequestError
 from ...common.sentences import ends_sentence
 from ...engine.interface.slots import FRAME_SECONDS, SPEAKER_TOKENS, Pause, Word
-from .characters import model_words, part_sentences, simplify
-from .english import English
-from .french import French
-from .markup import MarkupStripper
+from .characters import simplify
+from .languages.registry import common_languages, language_of
+from .marks import SPEAKERS
+from .markup.blocks import BlockSilencer
+from .markup.kinds import MarkupKind, markup_rules
+from .markup.layout import Layout
 from .pronunciations import Pronunciations
+from .punctuation import has_pause, is_punctuation, model_words, part_sentences, punctuate
+from .readings.verbalizer import verbalizer
 from .rewriter import Draft, Rewriter
 from .scanner import Break, Scanner
-from .verbalizer import Verbalizer
 
-LANGUAGES = {language.code: language for language in (English, French)}
-MONTH_FIRST_REGIONS = (None, "us", "ca", "ph")  # in English
 _SPEAKER_MARK = re.compile(r"\[S([12])\]:?", re.IGNORECASE)
-# Marks travel through the stages as these words, from a private range that `simplify` drops from users' text.
-_SPEAKER_WORDS = ("\ue001", "\ue002")
 _UNFINISHED_NUMBER = re.compile(r"\d\.$")
+_LETTER_AND_STOP = re.compile(r"[A-HJ-Z]\.")
 
 
 @dataclass(slots=True)
@@ -32,27 +33,11 @@ class Piece:
     is_silent: bool = True  # They are at most punctuation.
 
 
-def language_of(tag: str | None) -> Verbalizer | None:
-    if not tag:
-        return None
-    match = re.fullmatch(r"([a-z]+)(?:[-_](\w{2,3}))?", tag.lower())
-    if not match or match[1] not in LANGUAGES:
-        known = " or ".join(LANGUAGES)
-        raise RequestError(
-            f"unknown language {tag[:40]!r}: use {known}, or none to leave numbers as they are"
-        )
-    return _language(match[1], match[1] != "en" or match[2] not in MONTH_FIRST_REGIONS)
-
-
-@cache
-def _language(code: str, day_first: bool) -> Verbalizer:
-    return Verbalizer(LANGUAGES[code](day_first))
-
-
 def compile_languages() -> None:
     """This takes a moment, which should not fall in the middle of other clients' audio."""
-    for tag in (*LANGUAGES, "en-GB"):
-        language_of(tag)
+    markup_rules(frozenset(), None)
+    for language in common_languages():
+        verbalizer(language)
 
 
 @dataclass(frozen=True)
@@ -60,43 +45,53 @@ class TextOptions:
     max_word: int
     max_pause: float
     shorten_pauses_to: float | None = None
-    language: Verbalizer | None = None
+    languages: tuple[str | None, ...] = ()  # tags, by speaker. With none, the voices decide.
     pronunciations: Pronunciations | None = None
+    keep_markup: frozenset[MarkupKind] = frozenset()
     dialogue: bool = False
+
+    def for_voices(self, languages: Sequence[str | None]) -> Self:
+        return self if self.languages else replace(self, languages=tuple(languages))
 
 
 class FrontEnd:
     def __init__(self, options: TextOptions) -> None:
         self._options = options
-        self._scanner = Scanner(options.max_word)
-        self._markup = MarkupStripper()
-        self._rewriters = [Rewriter(rules) for rules in (options.pronunciations, options.language) if rules]
+        languages = [language_of(tag) for tag in options.languages or (None,)]
+        self._scanner = Scanner(options.max_word, finds_pauses="pauses" not in options.keep_markup)
+        self._markup = Rewriter(markup_rules(options.keep_markup, languages[0]))
+        self._blocks = BlockSilencer()
+        self._layout = Layout()
+        self._respeller = Rewriter(options.pronunciations) if options.pronunciations else None
+        rewriters = {language: Rewriter(verbalizer(language)) for language in languages if language}
+        self._verbalizers = [rewriters[each] if each else None for each in (languages[0], languages[-1])]
+        self._verbalizer = self._verbalizers[0]
         self._last_word = ""  # since the last flush
         self._speaker = 0
 
     @property
     def holds_text(self) -> bool:
-        return bool(self._scanner.held) or any(rewriter.held for rewriter in self._rewriters)
+        return bool(self._scanner.held) or self._last_held() is not None
 
     @property
     def ends_sentence(self) -> bool:
         """Whether all the text so far does. "$4." may be the start of "$4.75", so it does not."""
         if held := simplify(self._scanner.held):
             return ends_sentence(held) and not _UNFINISHED_NUMBER.search(held)
-        drafts = [draft.speech for rewriter in reversed(self._rewriters) for draft in rewriter.held]
-        return ends_sentence(drafts[-1] if drafts else self._last_word)
+        draft = self._last_held()
+        return ends_sentence(draft.speech if draft else self._last_word)
 
     def feed(self, delta: str, final: bool = False) -> list[Piece | Pause]:
         """With `final`, nothing is held back."""
         parts: list[Piece | Pause] = []
         for found in self._scanner.feed(delta, final):
             if isinstance(found, Break):
-                parts += [*self._rewrite([], final=True), *self._pause(found.seconds)]
+                parts += self._rewrite([], final=True)
+                parts += [] if self._blocks.is_open else self._pause(found.seconds)
             else:
-                speech = simplify(found.text)
-                speech = _mark_speakers(speech) if self._options.dialogue else speech
-                speech = part_sentences(self._markup.strip(speech, found))
-                parts += self._rewrite([Draft(found.text, speech, found.starts_line)], final=False)
+                if self._options.dialogue:
+                    found.speech = _mark_speakers(found.speech)
+                parts += self._rewrite([found], final=False)
         return parts + self._rewrite([], final=True) if final else parts
 
     def feed_tokens(self, tokens: tuple[int, ...], text: str) -> list[Piece | Pause]:
@@ -116,27 +111,55 @@ class FrontEnd:
         self._last_word = ""
         return parts
 
-    def _rewrite(self, drafts: list[Draft], final: bool) -> list[Piece]:
-        for rewriter in self._rewriters:
-            drafts = rewriter.feed(drafts, final)
-        return list(map(self._piece, drafts))
+    def _last_held(self) -> Draft | None:
+        stages = (self._markup, self._layout, self._respeller, self._verbalizer)
+        return next((stage.held[-1] for stage in stages if stage and stage.held), None)
 
-    def _piece(self, draft: Draft) -> Piece:
+    def _rewrite(self, drafts: list[Draft], final: bool) -> list[Piece]:
+        drafts = self._layout.feed(self._blocks.feed(self._markup.feed(drafts, final)), final)
+        for draft in drafts:
+            draft.speech = part_sentences(draft.speech)
+        if self._respeller:
+            drafts = self._respeller.feed(drafts, final)
+        return self._pieces(self._verbalize(drafts, final))
+
+    def _verbalize(self, drafts: list[Draft], final: bool) -> list[Draft]:
+        """Each speaker of a dialogue may have a language of their own."""
+        done: list[Draft] = []
+        for draft in drafts:
+            for mark, rewriter in zip(SPEAKERS, self._verbalizers, strict=True):
+                if mark in draft.speech and rewriter is not self._verbalizer:
+                    done += self._verbalize([], final=True)
+                    self._verbalizer = rewriter
+            done += self._verbalizer.feed([draft], final=False) if self._verbalizer else [draft]
+        return done + self._verbalizer.feed([], final=True) if final and self._verbalizer else done
+
+    def _pieces(self, drafts: list[Draft]) -> list[Piece]:
+        said = [model_words(draft.speech) for draft in drafts]
+        # Punctuation joins the word before it, if that has not gone to the model yet.
+        before: list[str] = []
+        held = self._verbalizer.held if drafts and self._verbalizer else ()
+        for words in [*said, [","]] if held and held[0].speech.startswith("(") else said:
+            if before and words and is_punctuation(words[0]) and before[-1] not in SPEAKERS:
+                before[-1] = punctuate(before[-1], words.pop(0))
+            before = words or before
+        return [self._piece(draft.written, words) for draft, words in zip(drafts, said, strict=True)]
+
+    def _piece(self, written: str, said: list[str]) -> Piece:
         words: list[Word] = []
-        texts: list[str] = []
-        for word in model_words(draft.speech):
-            if word[0] in _SPEAKER_WORDS:
-                self._speaker, self._last_word = _SPEAKER_WORDS.index(word[0]), ""
-            else:
+        for word in said:
+            if word[0] in SPEAKERS:
+                self._speaker, self._last_word = SPEAKERS.index(word[0]), ""
+            elif self._verbalizer and _LETTER_AND_STOP.fullmatch(word):
+                # Initials have lost their stops by now. Apart from its letter, a model sees what this one is.
+                words += [Word(part, None, self._speaker) for part in word]
+                self._last_word = "."
+            # Punctuation on its own shapes the word before it, as in "Ça va ?", and otherwise says nothing.
+            elif not is_punctuation(word) or (self._last_word and not has_pause(self._last_word)):
                 words.append(Word(word, None, self._speaker))
-                texts.append(word)
-        spoken = " ".join(texts)
-        is_silent = not spoken.strip(" .,;!?\"'")
-        # Punctuation on its own shapes the word before it, as in "Ça va ?", and otherwise says nothing.
-        if is_silent and not (words and self._last_word[-1:].isalnum()):
-            return Piece(draft.written)
-        self._last_word = words[-1].text
-        return Piece(draft.written, tuple(words), spoken, is_silent)
+                self._last_word = word
+        spoken = " ".join([word.text for word in words])
+        return Piece(written, tuple(words), spoken, is_punctuation(spoken))
 
     def _pause(self, seconds: float) -> list[Pause]:
         options = self._options
@@ -149,4 +172,4 @@ class FrontEnd:
 
 
 def _mark_speakers(text: str) -> str:
-    return _SPEAKER_MARK.sub(lambda mark: f" {_SPEAKER_WORDS[int(mark[1]) - 1]} ", text).strip()
+    return _SPEAKER_MARK.sub(lambda mark: f" {SPEAKERS[int(mark[1]) - 1]} ", text).strip()

@@ -19,7 +19,7 @@ _TOKEN = regex.compile(r"[^\W_]+(?:'t\b)?|\S")  # "Don" is not part of "don't".
 class Pronunciations:
     """Case matters only in keys such as US, and between entries that differ only in case."""
 
-    spans_lines = True
+    spans_lines, spans_blanks, most_held = True, False, 200
 
     def __init__(self, entries: Mapping[str, str], fallback: "Pronunciations | None" = None) -> None:
         self._exact = {" ".join(simplify(key).split()): simplify(value) for key, value in entries.items()}
@@ -32,7 +32,11 @@ class Pronunciations:
         self._unfinished = {key[:at] for key in self._folded for at, char in enumerate(key) if char == " "}
         self._layers: list[Pronunciations] = [self, *(fallback._layers if fallback else ())]
 
-    def scan(self, text: str, start: int) -> tuple[list[Edit], int]:
+    def leaves_alone(self, piece: str) -> bool:
+        key = piece.casefold()
+        return piece.isalpha() and not any(key in layer._beginnings for layer in self._layers)
+
+    def scan(self, text: str, start: int, final: bool) -> tuple[list[Edit], int]:
         spans = [token.span() for token in _TOKEN.finditer(text, start)]
         edits: list[Edit] = []
         undecided = len(text)

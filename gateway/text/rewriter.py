@@ -1,19 +1,21 @@
 """Applies rules that may span several pieces, holding a piece only while a later one could change it."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple, Protocol
 
-CONTEXT_CHARACTERS = 64  # that a rule may look back over
-MAX_HELD_PIECES = 16
+CONTEXT_CHARACTERS = 96  # that a rule may look back over
 
 
 @dataclass(slots=True)
 class Draft:
+    """A piece of the text on its way through the stages, each of which may change its `speech`."""
+
     written: str
     speech: str
-    starts_line: bool
+    line_breaks: int  # before it. There are 2 after an empty line.
+    ends_line: bool
 
 
 class Edit(NamedTuple):
@@ -24,8 +26,14 @@ class Edit(NamedTuple):
 
 class Rules(Protocol):
     spans_lines: bool
+    spans_blanks: bool  # pieces with nothing to say, such as an emoji
+    most_held: int  # characters
 
-    def scan(self, text: str, start: int) -> tuple[list[Edit], int]:
+    def leaves_alone(self, piece: str) -> bool:
+        """A quick check that no edit can start in this piece, whatever is around it."""
+        ...
+
+    def scan(self, text: str, start: int, final: bool) -> tuple[list[Edit], int]:
         """The edits from `start` on, and the position from which more text could change them.
 
         The text ends with a space, after a whole piece.
@@ -37,33 +45,41 @@ class Rewriter:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._context = " " * CONTEXT_CHARACTERS
+        self._held_characters = 0
         self.held: list[Draft] = []
 
     def feed(self, drafts: list[Draft], final: bool) -> list[Draft]:
-        done: list[Draft] = []
+        rules, done = self._rules, []
         for draft in drafts:  # One at a time, so that the result cannot depend on how they were grouped.
-            if draft.starts_line and self.held and not self._rules.spans_lines:
+            if draft.line_breaks and self.held and not rules.spans_lines:
                 done += self._release(final=True)
+            if not self.held and draft.speech and rules.leaves_alone(draft.speech):
+                self._context = f"{self._context}{draft.speech} "[-CONTEXT_CHARACTERS:]
+                done.append(draft)
+                continue
             self.held.append(draft)
-            # Markup and emoji part what is on either side of them.
-            done += self._release(final=not draft.speech or len(self.held) >= MAX_HELD_PIECES)
+            self._held_characters += len(draft.speech) + 1
+            is_gap = not (draft.speech or rules.spans_blanks)
+            done += self._release(final=is_gap or self._held_characters > rules.most_held)
         return done + self._release(final=True) if final and self.held else done
 
     def _release(self, final: bool) -> list[Draft]:
         spaced = [f"{draft.speech} " if draft.speech else "" for draft in self.held]
         text = self._context + "".join(spaced)
         starts = list(accumulate(map(len, spaced), initial=len(self._context)))
-        edits, undecided = self._rules.scan(text, starts[0])
+        edits, undecided = self._rules.scan(text, starts[0], final)
 
         count = len(self.held) if final else bisect_right(starts, undecided) - 1
         for edit in reversed(edits):
             if edit.start < starts[count] < edit.end:
                 count = bisect_right(starts, edit.start) - 1
 
+        done, self.held = self.held[:count], self.held[count:]
         speech = _apply([edit for edit in edits if edit.start < starts[count]], text, starts[: count + 1])
-        done = [replace(draft, speech=words) for draft, words in zip(self.held, speech, strict=False)]
+        for draft, words in zip(done, speech, strict=True):
+            self._held_characters -= len(draft.speech) + 1
+            draft.speech = words
         self._context = text[: starts[count]][-CONTEXT_CHARACTERS:]
-        del self.held[:count]
         return done
 
 
@@ -95,4 +111,4 @@ def _apply(edits: list[Edit], text: str, starts: list[int]) -> list[str]:
 
 def _joins(character: str) -> bool:
     """Whether words put next to this character need a space."""
-    return character.isalnum() or character in ("/", "%", "(")
+    return character.isalnum() or character in ("/", "%", "(", "$", "#")

@@ -1,10 +1,12 @@
-"""Finds whitespace-separated pieces and break tags in text that arrives cut anywhere."""
+"""Finds whitespace-separated pieces and pauses in text that arrives cut anywhere."""
 
 from dataclasses import dataclass
 
 import regex
 
 from ...common.errors import RequestError
+from .characters import simplify
+from .rewriter import Draft
 
 SECONDS_OF_STRENGTH = {
     "none": 0,
@@ -25,16 +27,20 @@ _BREAK = regex.compile(
     )){{0,2}} \s{{0,8}}/?>""",
     regex.VERBOSE | regex.IGNORECASE | regex.ASCII,
 )
+_BRACKETED_PAUSE = regex.compile(
+    r"""\[ (?:(?P<length>short|brief|long)[ _-])? (?:pause|silence|break) (?:\ (?P<length>short|long))?
+        (?:(?:[:=]\ ?|\ (?:for\ )?) (?P<time>[0-9]{1,6}(?:[.,][0-9]{1,6})?)
+            \ ?(?P<unit>ms|s(?:ec(?:ond)?s?)?)?)? \]
+    | <\# (?P<time>[0-9]{1,2}(?:\.[0-9]{1,2})?) \#>""",
+    regex.VERBOSE | regex.IGNORECASE | regex.ASCII,
+)
+STRENGTH_OF_LENGTH = {"short": "weak", "brief": "weak", "long": "x-strong"}
 _SPACE = r"\s\x1c-\x1f"  # what `str.split` cuts at
-_RUN = regex.compile(rf"(?P<space>[{_SPACE}]+)|.[^{_SPACE}<]*")
+# Chinese and Japanese put no space after these, or anywhere else.
+_UNSPACED_STOPS = "。｡！？；、，"
+_RUN = regex.compile(rf"(?P<space>[{_SPACE}]+)|[{_UNSPACED_STOPS}]|.[^{_SPACE}<\[{_UNSPACED_STOPS}]*")
+_UNUSUAL = regex.compile(rf"[<\[{_UNSPACED_STOPS}]|[^\S ]|[\x1c-\x1f]")
 _LINE_ENDS = frozenset("\n\r\v\f\x85\u2028\u2029")
-
-
-@dataclass(slots=True)
-class Written:
-    text: str
-    starts_line: bool
-    ends_line: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,21 +49,22 @@ class Break:
 
 
 class Scanner:
-    def __init__(self, max_word: int) -> None:
+    def __init__(self, max_word: int, finds_pauses: bool) -> None:
         self._max_word = max_word
+        self._pauses = (_BREAK, _BRACKETED_PAUSE) if finds_pauses else ()
         self._word = ""
-        self._tag = ""  # follows the word, and may yet become a break tag
-        self._starts_line = True
+        self._tag = ""  # follows the word, and may yet become a pause
+        self._line_breaks = 2  # since the last piece
+        self._after_return = False
 
     @property
     def held(self) -> str:
         return self._word + self._tag
 
-    def feed(self, delta: str, final: bool = False) -> list[Written | Break]:
+    def feed(self, delta: str, final: bool = False) -> list[Draft | Break]:
         """With `final`, the delta's end ends a piece."""
-        found: list[Written | Break] = []
-        if not (self._tag or final) and "<" not in delta and delta.isprintable():
-            # The usual delta has no tag, no line break, and no white space other than spaces.
+        found: list[Draft | Break] = []
+        if not (self._tag or final or self._after_return or _UNUSUAL.search(delta)):
             for index, run in enumerate(delta.split(" ")):
                 if index:
                     found += self._end_word()
@@ -66,39 +73,57 @@ class Scanner:
         text, self._tag = self._tag + delta, ""
         position = 0
         while run := _RUN.match(text, position):
-            tag = _BREAK.match(text, position, partial=not final) if text[position] == "<" else None
+            tag = self._pause_at(text, position, final)
             if tag and tag.partial:
                 self._tag = tag[0]
             elif tag:
                 found += [*self._end_word(), Break(_seconds(tag))]
+                if tag.re is _BRACKETED_PAUSE:  # A transcript keeps it, as it does any words in brackets.
+                    found += [Draft(word, "", 0, False) for word in tag[0].split()]
             elif run["space"]:
                 found += self._end_word(ends_line=run[0][0] in _LINE_ENDS)
-                self._starts_line |= not _LINE_ENDS.isdisjoint(run[0])
+                self._count_line_breaks(run[0])
             else:
+                is_in_number = run[0] == "，" and self._word[-1:].isdecimal()
                 self._extend_word(run[0])
+                if run[0] in _UNSPACED_STOPS and not is_in_number:
+                    found += self._end_word()
             position = (tag or run).end()
+            self._after_return = text[position - 1] == "\r"
         return found + self._end_word() if final else found
+
+    def _pause_at(self, text: str, position: int, final: bool) -> regex.Match[str] | None:
+        for pattern in self._pauses if text[position] in "<[" else ():
+            if tag := pattern.match(text, position, partial=not final):
+                return tag
+        return None
+
+    def _count_line_breaks(self, space: str) -> None:
+        space = space.removeprefix("\n") if self._after_return else space
+        breaks = sum(character in _LINE_ENDS for character in space.replace("\r\n", "\n"))
+        self._line_breaks = min(self._line_breaks + breaks + ("\u2029" in space), 2)
 
     def _extend_word(self, run: str) -> None:
         self._word += run
         if len(self._word) > self._max_word:
             raise RequestError(f"a word is too long: the limit is {self._max_word} characters", "limit")
 
-    def _end_word(self, ends_line: bool = False) -> list[Written]:
+    def _end_word(self, ends_line: bool = False) -> list[Draft]:
         if not self._word:
             return []
         if not (text := self._word).isascii():  # JavaScript can cut a delta within a surrogate pair.
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        word = Written(text, self._starts_line, ends_line)
-        self._word, self._starts_line = "", False
-        return [word]
+        draft = Draft(text, simplify(text), self._line_breaks, ends_line)
+        self._word, self._line_breaks = "", 0
+        return [draft]
 
 
 def _seconds(tag: regex.Match[str]) -> float:
     if tag[0][1] == "/":
         return 0
     if tag["time"] is None:
-        return SECONDS_OF_STRENGTH[(tag["strength"] or "medium").lower()]
+        named = (tag.groupdict().get("strength") or tag.groupdict().get("length") or "medium").lower()
+        return SECONDS_OF_STRENGTH[STRENGTH_OF_LENGTH.get(named, named)]
     value = float(tag["time"].replace(",", "."))
     in_milliseconds = tag["unit"].lower() == "ms" if tag["unit"] else value >= 50
     return value / 1000 if in_milliseconds else value

@@ -38,14 +38,15 @@ def test_the_flags_are_pinned():
         "--slots --max-rows --cache-mb --overload --device --cpu --dtype --codec-dtype --n-q --eager "
         "--temperature --cfg --padding-bonus --host --addr -a --port -p --api-key --admin-key --no-auth "
         "--allow-origin --model-root --hub-owner --log-format --log-level --log -l --silent --log-text "
-        "--honor-cfg-alpha --language --pronunciations --fade --max-lead --reserve-for "
+        "--honor-cfg-alpha --language --pronunciations --keep-markup --fade --max-lead --reserve-for "
         "--flush-after-sentence --flush-after-word --max-message-bytes --max-upload-bytes --max-encode "
         "--max-word --max-queued-text --max-pause --max-contexts --max-sockets --max-queue --queue-timeout "
         "--max-buffered --send-timeout --idle-timeout --max-models --tick-timeout --load-timeout "
         "--restart-wait --drain-timeout"
     )
     assert flags("say") == (
-        "--output -o text --file -f --voice --seed --speed --language --pronunciations --url --api-key "
+        "--output -o --dry-run text --file -f --voice --seed --speed --language --pronunciations "
+        "--keep-markup --url --api-key "
         "--model --voices --device --dtype --codec-dtype --n-q"
     )
     assert flags("bench", "step") == (
@@ -90,10 +91,26 @@ def test_say_takes_a_speed_a_language_and_pronunciations(say, piper_server, tmp_
 
 
 @pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "minus two dollars."),
+        (["--model", "piper"], "minus two dollars."),
+        (["--model", "piper", "--language", "de", "--keep-markup", "directions"], "sighs minus zwei Dollar."),
+        (["--model", "hum"], "-$2."),
+    ],
+    ids=["server", "voice", "options", "no language"],
+)
+def test_a_dry_run_prints_the_words_and_writes_no_file(say, tmp_path, arguments, words):
+    done = say("--dry-run", "*sighs* -$2.", *arguments)
+    assert (done.stdout, list(tmp_path.iterdir())) == (f"{words}\n", [])
+
+
+@pytest.mark.parametrize(
     ("arguments", "phrase"),
     [
         (["Hi", "--voice", "nobody"], "unknown voice 'nobody'"),
-        (["Hi", "--language", "de"], "use en or fr"),
+        (["Hi", "--language", "Englsh"], "not a language"),
+        (["Hi", "--keep-markup", "thoughts"], "reasoning, tool_calls"),
         (["Hi", "--pronunciations", __file__], '"word" = "respelling"'),
         (["Hi", "--api-key", "wrong"], "--api-key"),
         (["Hi", "--url", "127.0.0.1:1"], "is a server running"),

@@ -5,7 +5,7 @@ import pytest
 from voxtick.common.sentences import ends_sentence
 
 
-@pytest.mark.parametrize("word", ["done.", "really?", 'said."', "wait…", "I.", "42."])
+@pytest.mark.parametrize("word", ["done.", "really?", 'said."', "wait…", "I.", "42.", "好。", "है।", "نعم؟"])
 def test_sentence_ends(word):
     assert ends_sentence(word)
 

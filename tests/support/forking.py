@@ -288,6 +288,7 @@ def main():
         for name in LATE_IMPORTS:
             importlib.import_module(name)
         skip_initializing_absent_weights()
+    importlib.import_module("voxtick.gateway.text.front_end").compile_languages()
     _shorten_benchmarks()
     gc.freeze()  # A collection would copy every page that the imports filled.
     gc.enable()

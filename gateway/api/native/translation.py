@@ -22,7 +22,7 @@ def stream_request(gateway: Gateway, message: Open) -> StreamRequest:
         raise RequestError("give voice or voices, not both")
     if len(message.voices) > model.info.most_speakers:
         raise RequestError("this model speaks in one voice at a time")
-    input = settings.text_options(message.language, message.pronunciations)
+    input = settings.text_options(message.language, message.pronunciations, message.keep_markup)
     if model.info.codes or message.id_offset is not None:
         input = CodeOptions(model.code_format(), message.id_offset)
     elif len(message.voices) > 1:

@@ -13,6 +13,7 @@ from ....engine.interface.code_format import MAX_ID
 from ....engine.interface.config import explain
 from ....engine.interface.slots import Sampling
 from ...audio.format import Encoding
+from ...text.markup.kinds import MarkupKind
 from ...text.pronunciations import Respellings
 
 MAX_CONTEXT_CHARACTERS = 256
@@ -33,6 +34,7 @@ class Open(Sampling):
     sample_rate: SampleRate = 24_000
     language: str | None = None
     pronunciations: Respellings | None = None
+    keep_markup: list[MarkupKind] | None = Field(default=None, max_length=32)
     speed: Speed = 1.0
     background: bool = False
     id_offset: IdOffset | None = None

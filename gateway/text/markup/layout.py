@@ -1,73 +1,119 @@
-"""Removes markdown, HTML and SSML piece by piece. It never waits for a closing mark."""
+"""Makes lines, lists, headings and tables heard, by ending each with a stop. A wrapped line gets none."""
+
+from dataclasses import dataclass
 
 import regex
 
-from .scanner import Written
+from ....common.sentences import CLOSERS
+from ..languages.registry import LINKING_WORDS, SENTENCE_STARTERS
+from ..marks import NO, YES
+from ..punctuation import has_pause
+from ..rewriter import Draft
+from .inline import InlineMarks
 
-_TAG_NAME = (
-    r"(?i:a|b|i|p|s|u|em|h[1-6]|li|ol|ul|br|hr|div|span|code|pre|strong|sub|sup|mark|speak|voice|lang|emphasis"
-    r"|prosody|phoneme|say-as)"
-)
-_TAG = regex.compile(rf"</?{_TAG_NAME}/?>")
-# Not <b, which is more often a comparison.
-_TAG_START = regex.compile(rf"<(?![bipsu]$){_TAG_NAME}$")
-_ATTRIBUTE = regex.compile(r"""^(?:[\w:-]+=(?:"[^"]*"|'[^']*'|(?P<open>["'].*)|[^>]*))?(?P<close>/?>)?""")
-MAX_ATTRIBUTE_PIECES = 6  # so that a quote that is never closed swallows little
+WRAPPED_LINE_CHARACTERS = 40  # A shorter line was probably ended on purpose.
 _LINE_MARK = regex.compile(
-    r"(?P<item>#{1,6}|[-*+–—•‣◦]|\d{1,3}[.)])|>+|\[[xX]\]|\[|\]|(?:```+|~~~+)[\w+#-]{0,20}"
+    r"(?P<heading>#{1,6})|[-*+–—•‣◦·→]|(?P<number>(?:\*\*)?\(?(?P<digits>\d\d?|(?<!\()\d{3})[.)](?:\*\*)?|\[(?P<digits>\d\d?)\])"
+    r"|>+|\[[xX]\]|\[|\]|(?:```+|~~~+)[\w+#-]{0,20}|\|"
 )
-_RULE = regex.compile(r"[-=_*|:]{3,}")  # across a page or a table
-_TARGET = regex.compile(r"\]\((?:[^()]|\([^()]*\))*\)?|!(?=\[)|\[\^\w{1,20}\]|【[^】]{0,60}†[^】]{0,60}】")
-_AUTOLINK = regex.compile(r"<(https?://[^<>]+|[^<>@]+@[^<>]+)>")
-_EMPHASIS = regex.compile(
-    r"\\(?=[^\w\s])|`+|~~|\*{2,}|(?<!\d)\*|\*(?!\d)|(?<![^\W_])_+|(?<!_)_++(?![^\W_]|@)"
-)
-_UNPUNCTUATED = regex.compile(r"[\w%)\]]$")
+_RULE = regex.compile(r"[-=_|:]{3,}|:-|-:")  # across a page or a table
+_TICK = regex.compile(r"\|?(?:(?P<yes>[✅✓✔☑])|[❌✗✘✖❎🚫])\ufe0f?\|?")
 
 
-class MarkupStripper:
+@dataclass(slots=True)
+class _Line:
+    is_heading: bool = False
+    is_row: bool = False  # of a table
+    is_item: bool = False  # It has a list's mark, or a label such as "Total:".
+    words: int = 0
+    characters: int = 0
+    last_word: str = ""
+
+
+class Layout:
     def __init__(self) -> None:
-        self._before_content = True  # The line has had only marks so far.
-        self._in_item = False  # a heading or a list item
-        self._in_tag = False
-        self._quote = ""  # that an attribute has left open
-        self._quoted_pieces = 0
-        self._owes_stop = False
+        # A line's last word, if it has no punctuation. The next line shows whether it needs a stop.
+        self.held: list[Draft] = []
+        self._inline = InlineMarks()
+        self._line = _Line()
+        self._in_list = False  # A line of this paragraph has ended with a colon.
 
-    def strip(self, text: str, written: Written) -> str:
-        # Without a stop, the items of a list would run together. Other lines may just be wrapped.
-        stop = ". " if written.starts_line and self._owes_stop else ""
-        if written.starts_line:
-            self._before_content, self._in_item, self._owes_stop = True, False, False
-        if self._before_content and (mark := _LINE_MARK.fullmatch(text or written.text)):
-            self._in_item |= bool(mark["item"])
-            return (stop + text.replace(")", ".") * text[:1].isdigit()).strip()
-        self._before_content = False
-        if self._in_tag or not text.isalpha():
-            text = self._strip_inline(text)
-        self._owes_stop = self._in_item and (bool(_UNPUNCTUATED.search(text)) if text else self._owes_stop)
-        if self._owes_stop and written.ends_line:
-            text, self._owes_stop = f"{text}.", False
-        return (stop + text).strip()
+    def feed(self, drafts: list[Draft], final: bool) -> list[Draft]:
+        done: list[Draft] = []
+        for draft in drafts:
+            stop = self._begin_line(draft) if draft.line_breaks else ""
+            speech = self._strip(draft)
+            if self.held:
+                self.held[0].speech += stop
+                done.append(self.held.pop())
+            elif stop:
+                speech = f"{stop} {speech}"
+            draft.speech = speech.strip()
+            (self.held if draft.ends_line and speech and self._owes_stop else done).append(draft)
+        if final and self.held:
+            self.held[0].speech += "." * (self._line.is_heading or self._line.is_item or self._line.is_row)
+            done.append(self.held.pop())
+        return done
 
-    def _strip_inline(self, text: str) -> str:
-        if self._in_tag and self._quote:
-            self._quoted_pieces += 1
-            text = f"rest={self._quote}{text}"
-        if self._in_tag and (attribute := _ATTRIBUTE.match(text)):
-            self._quote = (attribute["open"] or "")[:1]
-            self._in_tag = (
-                bool(attribute[0]) and not attribute["close"] and self._quoted_pieces < MAX_ATTRIBUTE_PIECES
+    @property
+    def _owes_stop(self) -> bool:
+        word = self._line.last_word
+        return bool(word) and not (has_pause(word) or word.rstrip(CLOSERS).endswith(":"))
+
+    def _begin_line(self, draft: Draft) -> str:
+        """Returns the stop that the last line needs, if any."""
+        line, owes_stop = self._line, self._owes_stop
+        if draft.line_breaks == 1 and self._is_wrapped(draft):
+            draft.line_breaks, line.characters = 0, 0
+            return ""
+        self._in_list = line.last_word.endswith(":") or (self._in_list and draft.line_breaks == 1)
+        self._line, self._inline = _Line(), InlineMarks()
+        return "." * owes_stop
+
+    def _is_wrapped(self, first: Draft) -> bool:
+        line, word = self._line, first.speech.lstrip("\"'(*_[`")
+        if line.is_heading or line.is_row or line.last_word.endswith(":") or not line.words:
+            return False
+        if not word or _LINE_MARK.fullmatch(first.speech) or _RULE.fullmatch(word) or word.startswith("|"):
+            return False
+        if line.last_word in LINKING_WORDS:
+            return True
+        is_long = line.characters >= WRAPPED_LINE_CHARACTERS
+        if word[0].islower():
+            return is_long or not self._in_list or line.is_item
+        starts_anew = (
+            word.rstrip("*_").endswith(":") or word.partition("'")[0].rstrip(",") in SENTENCE_STARTERS
+        )
+        return is_long and not (starts_anew or line.is_item or self._in_list or first.speech.startswith("**"))
+
+    def _strip(self, draft: Draft) -> str:
+        line, text = self._line, draft.speech
+        if not text.isalpha():
+            if not line.words and (mark := _LINE_MARK.fullmatch(text)):
+                line.is_heading |= bool(mark["heading"])
+                line.is_row |= text == "|"
+                line.is_item |= text[0] not in ">`~"
+                return f"{mark['digits']}." if mark["number"] else ""
+            line.is_item |= not (line.words or text)  # An emoji or a bullet starts it.
+            line.is_row |= not line.words and text.startswith("|")
+            text = self._strip_marks(draft)
+            line.is_item |= line.words < 3 and text.endswith(":")
+        if text:
+            line.words, line.characters = line.words + 1, line.characters + len(text) + 1
+            line.last_word = text
+        return text
+
+    def _strip_marks(self, draft: Draft) -> str:
+        line, text = self._line, draft.speech
+        if tick := _TICK.fullmatch(draft.written):
+            is_answer = (
+                line.last_word == "," if line.is_row else draft.ends_line and line.last_word[-1:] == ":"
             )
-            text = text[attribute.end() :]
-        if not self._in_tag:
-            self._quote, self._quoted_pieces = "", 0
+            return (YES if tick["yes"] else NO) * is_answer
+        if _RULE.fullmatch(text) or (not line.words and not text.strip("*")):
+            return ""
         if text == "|":
-            return ","  # between the cells of a table
+            return "." if draft.ends_line else ","
         if text == "*":
             return text
-        if _RULE.fullmatch(text):
-            return ""
-        text, opened = _TAG_START.subn("", _TAG.sub(" ", text))
-        self._in_tag |= bool(opened)
-        return _EMPHASIS.sub("", _AUTOLINK.sub(r"\1", _TARGET.sub("", text))).strip()
+        return self._inline.strip(text.replace("|", " , ").strip() if line.is_row else text)

@@ -162,7 +162,7 @@ def test_keys(server):
 
 @pytest.mark.parametrize(
     "query",
-    [{"format": "Mp3"}, {"seed": -1}, {"temperature": "nan"}, {"top_k": "x"}, {"language": "xx"}],
+    [{"format": "Mp3"}, {"seed": -1}, {"temperature": "nan"}, {"top_k": "x"}, {"language": "x"}],
     ids=str,
 )
 def test_a_bad_query_is_refused_by_name(server, query):

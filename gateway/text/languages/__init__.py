@@ -1,0 +1,1 @@
+"""What differs between languages: tables, and the little grammar that numbers need."""

@@ -1,0 +1,1 @@
+"""What is written for the eye or for a program: it is dropped, obeyed, or turned into a pause."""

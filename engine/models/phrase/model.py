@@ -16,6 +16,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from ....common.errors import RequestError, SetupError, first_line
+from ....common.garbage import return_freed_memory
 from ....voices.formats import FileFormat, Prepared, Raw, VoiceFile
 from ...interface.capacity import BUSY_SHARE
 from ...interface.config import DEFAULT_TEMPERATURE, Config
@@ -229,6 +230,7 @@ class PhraseModel(SlotModel):
             reason = error.strerror if isinstance(error, OSError) else first_line(error)
             raise RequestError(f"{self._title} cannot load {file.path.name!r} ({reason})") from error
         self._alive[file] = voice
+        return_freed_memory()  # A loader makes several copies of the weights on its way.
         return voice
 
 

@@ -31,10 +31,9 @@ class Decoding:
         if index < 0 or (done := self._done[index]) >= min(frames, self._frames):
             return
         session, reach = self._stages[index]
-        if done and index < len(self._stages) - 1:
-            frames = (
-                self._frames
-            )  # The flow is quick but reaches far, so more windows would be mostly margin.
+        # The flow is quick but reaches far, so it takes at most two windows, and one for a short phrase.
+        if index < len(self._stages) - 1 and (done or 2 * (frames + reach) > self._frames):
+            frames = self._frames
         start, stop = int(max(done - reach, 0)), int(min(frames + reach, self._frames))
         self._advance(index - 1, stop)
         first, *others = (each.name for each in session.get_inputs())

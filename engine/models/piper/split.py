@@ -49,11 +49,11 @@ def split(model: onnx.ModelProto) -> tuple[onnx.ModelProto, list[StageGraph]]:
     flow = [node for node in tail if node.output[0] in in_flow]
     encoder = [node for node in nodes if node.output[0] not in in_tail]
     sources = [each.name for each in graph.input] + [each.output[0] for each in nodes if _is_noise(each)]
-    variable = (_outputs(_after(encoder, sources)) | set(sources)) - {latent}
-    constants = [node for node in encoder if node.output[0] not in variable | {latent}]
+    variable = _outputs(_after(encoder, sources)) | set(sources)
+    constants = [node for node in encoder if node.output[0] not in variable]
     stages, shared = [], set[str]()
     for own, first, last in ((flow, latent, upsampled), (vocoder, upsampled, audio)):
-        shared |= (others := _inputs(own) & variable)
+        shared |= (others := _inputs(own) & variable - {first})
         inputs = [
             helper.make_tensor_value_info(each, TensorProto.FLOAT, None) for each in (first, *sorted(others))
         ]
@@ -109,10 +109,14 @@ def _part(
 ) -> onnx.ModelProto:
     nodes = _needed(nodes, set(outputs))
     used = _inputs(nodes)
-    weights = [each for each in model.graph.initializer if each.name in used]
     results = [onnx.ValueInfoProto(name=name) for name in outputs]
-    graph = helper.make_graph(nodes, outputs[0], list(inputs), results, weights)
-    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+    graph = helper.make_graph(nodes, outputs[0], list(inputs), results)
+    part = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+    # The weights are added last, because each of those helpers copies what it is given.
+    for weight in model.graph.initializer:
+        if weight.name in used:
+            part.graph.initializer.add().CopyFrom(weight)
+    return part
 
 
 def _reach(graph: onnx.GraphProto, nodes: list[NodeProto]) -> float:

@@ -62,7 +62,7 @@ def say(
     if (text is None) == (file is None):
         raise VoxtickError("give either a text, - for standard input, or --file")
     if output is None and not dry_run:
-        raise VoxtickError("give the file to write with --output, or use --dry-run")
+        context.fail("Give the file to write with --output, or use --dry-run.")
     if output and output.suffix.lower() not in AUDIO_FORMATS:
         raise VoxtickError(f"the output's name must end in one of {', '.join(AUDIO_FORMATS)}")
     if text is None or text == "-":

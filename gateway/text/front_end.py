@@ -66,6 +66,8 @@ class FrontEnd:
         rewriters = {language: Rewriter(verbalizer(language)) for language in languages if language}
         self._verbalizers = [rewriters[each] if each else None for each in (languages[0], languages[-1])]
         self._verbalizer = self._verbalizers[0]
+        # Kyutai's model knows no colons, and no language for which there are no rules.
+        self._keeps_times = any(options.languages) and not any(languages)
         self._last_word = ""  # since the last flush
         self._speaker = 0
 
@@ -135,7 +137,7 @@ class FrontEnd:
         return done + self._verbalizer.feed([], final=True) if final and self._verbalizer else done
 
     def _pieces(self, drafts: list[Draft]) -> list[Piece]:
-        said = [model_words(draft.speech) for draft in drafts]
+        said = [model_words(draft.speech, self._keeps_times) for draft in drafts]
         # Punctuation joins the word before it, if that has not gone to the model yet.
         before: list[str] = []
         held = self._verbalizer.held if drafts and self._verbalizer else ()

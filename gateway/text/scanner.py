@@ -35,6 +35,7 @@ _BRACKETED_PAUSE = regex.compile(
     regex.VERBOSE | regex.IGNORECASE | regex.ASCII,
 )
 STRENGTH_OF_LENGTH = {"short": "weak", "brief": "weak", "long": "x-strong"}
+_BEFORE_LABEL = ("the", "tap", "press", "click", "select")
 _SPACE = r"\s\x1c-\x1f"  # what `str.split` cuts at
 # Chinese and Japanese put no space after these, or anywhere else.
 _UNSPACED_STOPS = "。｡！？；、，"
@@ -52,7 +53,7 @@ class Scanner:
     def __init__(self, max_word: int, finds_pauses: bool) -> None:
         self._max_word = max_word
         self._pauses = (_BREAK, _BRACKETED_PAUSE) if finds_pauses else ()
-        self._word = ""
+        self._word = self._last_word = ""
         self._tag = ""  # follows the word, and may yet become a pause
         self._line_breaks = 2  # since the last piece
         self._after_return = False
@@ -84,16 +85,17 @@ class Scanner:
                 found += self._end_word(ends_line=run[0][0] in _LINE_ENDS)
                 self._count_line_breaks(run[0])
             else:
-                is_in_number = run[0] == "，" and self._word[-1:].isdecimal()
                 self._extend_word(run[0])
-                if run[0] in _UNSPACED_STOPS and not is_in_number:
+                if run[0] in _UNSPACED_STOPS:
                     found += self._end_word()
             position = (tag or run).end()
             self._after_return = text[position - 1] == "\r"
         return found + self._end_word() if final else found
 
     def _pause_at(self, text: str, position: int, final: bool) -> regex.Match[str] | None:
-        for pattern in self._pauses if text[position] in "<[" else ():
+        is_label = not self._word and self._last_word.lower() in _BEFORE_LABEL  # "Tap the [Pause] button"
+        may_start = text[position] == "<" or (text[position] == "[" and not is_label)
+        for pattern in self._pauses if may_start else ():
             if tag := pattern.match(text, position, partial=not final):
                 return tag
         return None
@@ -114,7 +116,7 @@ class Scanner:
         if not (text := self._word).isascii():  # JavaScript can cut a delta within a surrogate pair.
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         draft = Draft(text, simplify(text), self._line_breaks, ends_line)
-        self._word, self._line_breaks = "", 0
+        self._last_word, self._word, self._line_breaks = text, "", 0
         return [draft]
 
 

@@ -86,7 +86,7 @@ def test_say_takes_a_speed_a_language_and_pronunciations(say, piper_server, tmp_
     (tmp_path / "words").write_text(entries, "utf-16")
     options = ["--speed", 1.5, "--language", "fr", "--pronunciations", tmp_path / "words"]
     assert say("-", *options, input="2 cafés\r\nSQL".encode("cp1252"), name="out.flac").returncode == 0
-    expected = piper_server.speak("deux cafés sequel", seed=1, speed=1.5).pcm
+    expected = piper_server.speak("deux cafés. sequel", seed=1, speed=1.5).pcm
     np.testing.assert_allclose(decode((tmp_path / "out.flac").read_bytes()), expected, atol=1e-4)
 
 
@@ -103,6 +103,12 @@ def test_say_takes_a_speed_a_language_and_pronunciations(say, piper_server, tmp_
 def test_a_dry_run_prints_the_words_and_writes_no_file(say, tmp_path, arguments, words):
     done = say("--dry-run", "*sighs* -$2.", *arguments)
     assert (done.stdout, list(tmp_path.iterdir())) == (f"{words}\n", [])
+
+
+def test_say_needs_an_output_unless_it_is_a_dry_run():
+    assert run("say", "--dry-run", "--language", "en", "5").stdout == "five\n"
+    refused = run("say", "5")
+    assert (refused.returncode, "--output" in refused.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

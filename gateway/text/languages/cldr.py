@@ -23,6 +23,7 @@ UNITS = table("""
     kcal: kilocalorie; kJ: kilojoule; mmHg mm~Hg: millimeter-ofhg; hPa: hectopascal; kPa: kilopascal
     mmol/L: millimole-per-liter
 """)
+PERIODS = ("hour", "day", "week", "month", "year")
 CURRENCY_SIGNS = table("""
     $ US$: USD; €: EUR; £: GBP; ¥: JPY; ₹: INR; ₩: KRW; ₽: RUB; ₺: TRY; ₱: PHP; ₦: NGN; ₪: ILS; ₫: VND
     ฿: THB; ₴: UAH; C$ CA$: CAD; A$ AU$: AUD; NZ$: NZD; HK$: HKD; S$: SGD; R$: BRL; MX$: MXN; CN¥: CNY

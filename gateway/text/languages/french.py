@@ -7,16 +7,16 @@ from .language import Abbreviations, Cues, Language, Region, roman
 from .tables import forms, table, word_set
 
 WORDS = table("""
-    point: virgule; version~point: point; minus: moins; to: à; ratio: pour; times: fois; by: par; per: par
+    point: point; comma: virgule; minus: moins; to: à; ratio: pour; times: fois; by: par; per: par
     out~of: sur; number: numéro; about: environ; star: étoile; hash: dièse; ending~in: se terminant par
     power: puissance; stars: étoiles; yes: oui; no: non
-    extension: poste; date~and~year: {} {}
+    over: sur; extension: poste; date~and~year: {} {}
 """)
 SYMBOLS = table("""
-    &: et; +: plus; = ==: égale; %: pour cent; @: arobase; ×: fois; ÷: divisé par; ± +/-: plus ou moins
-    <: inférieur à; >: supérieur à; <= ≤: inférieur ou égal à; >= ≥: supérieur ou égal à; ≈: environ
-    ≠ !=: différent de; ² ^2: au carré; ³ ^3: au cube; √: racine de; §: paragraphe; °C: degrés Celsius
-    n° N° nº Nº: numéro
+    №: numéro; &: et; +: plus; = ==: égale; %: pour cent; @: arobase; ×: fois; ÷: divisé par
+    ± +/-: plus ou moins; <: inférieur à; >: supérieur à; <= ≤: inférieur ou égal à
+    >= ≥: supérieur ou égal à; ≈: environ; ≠ !=: différent de; ² ^2: au carré; ³ ^3: au cube; √: racine de
+    §: paragraphe; °C: degrés Celsius; n° N° nº Nº: numéro
 """)
 MARKS = table("""
     @: arobase; .: point; -: tiret; _: tiret bas; +: plus; /: slash; :: deux-points; *: étoile; #: dièse
@@ -29,7 +29,7 @@ ABBREVIATIONS = Abbreviations(
         Dre: Docteure; Pr: Professeur; St: Saint; Ste: Sainte
     """),
     numbered=table("""
-        tél: téléphone; réf: référence; art.: article; p.: page; chap.: chapitre; appt apt: appartement
+        tél: téléphone; réf: référence; art.: article; p.: page; chap.: chapitre; appt apt app.: appartement
         bât: bâtiment; ext: poste; max.: maximum; min.: minimum
     """),
     leading=table("""
@@ -43,25 +43,29 @@ ABBREVIATIONS = Abbreviations(
 )
 CUES = Cues(
     code=one_of(r"""
-        code(?:~de~\w{1,15}|~postal|~secret)? pin identifiant référence réf\.? iban poste terminant~par
-        numéro~d(?:e~|')(?!téléphone)\w{3,15} numéro~client
+        code(?:~de~\w{1,15}|~postal|~secret)? pin nip nas sire[nt] identifiant référence réf\.? iban poste
+        terminant~par numéro~d(?:e~|')(?!téléphone)\w{3,15} numéro~client
     """),
     is_=one_of("est(?:~le)? sont sera"),
     numbered=one_of("commande compte dossier facture contrat ticket réservation vol"),
+    phone=one_of(r"téléphone tél\.? fax appelez(?:-nous)?~(?:le|au) composez~le"),
     password=one_of("mot~de~passe(?:~temporaire|~provisoire)?"),
     lettered=one_of("plan option type classe vitamine porte terminal hall zone bâtiment taille ou et"),
     date=one_of("le du au date"),
     score=one_of("notée? étape page question score"),
+    ratio=one_of("ratio échelle dilution"),
     quantity=one_of("environ de total solde soit"),
     counted=r"(?!(?:dans|sous|vous|nous|puis|mais|pas|sans|vers|depuis|après|dès|les|des|aux)\b)\p{Ll}{2,20}[sx]\b",
+    portion=r"\p{L}+(?<!s)",
     of=word_set("de du des"),
-    duration=one_of("pendant dans après en attendez toutes~les"),
+    duration=one_of("durée? pendant dans après en attendez toutes~les"),
 )
 # "Un" agrees with its noun. These are the feminine ones that are often counted.
 FEMININE = one_of("""
     heure minute seconde milliseconde semaine année journée nuit fois personne place table chambre page part
     pièce bouteille tasse cuillère boîte étoile tonne livre roupie kilocalorie commande réservation question
-    once couronne
+    once couronne carte facture demande offre valise escale ordonnance dose gélule tentative notification
+    nouvelle seule option ligne adresse étape
 """)
 
 
@@ -70,8 +74,12 @@ class French(Language):
     words, symbols, marks, abbreviations, cues = WORDS, SYMBOLS, MARKS, ABBREVIATIONS, CUES
     scales = forms("k K: mille; M million millions: million~; B bn Md Mds milliard milliards: milliard~")
     small_change = forms("EUR euro euros CHF: centime~; USD CAD AUD: cent~; GBP: penny | pence")
-    unit_symbols = table("mn: minute; ko Ko: kilobyte; Mo: megabyte; Go: gigabyte; To: terabyte; j: day")
-    own_units = forms("km/h: kilomètre~ heure; kWh: kilowattheure~; t: tonne~; dB: décibel~")
+    unit_symbols = table(
+        "mn: minute; ko Ko: kilobyte; Mo: megabyte; Go: gigabyte; To: terabyte; j: day; pi²: square-foot"
+    )
+    own_units = forms(
+        "km/h: kilomètre~ heure; kWh: kilowattheure~; t: tonne~; dB: décibel~; ¢: cent~; cp: comprimé~"
+    )
     own_currencies = forms("EUR euro euros: euro~; USD: dollar~; GBP: livre~; JPY: yen~; INR: roupie~")
     linking_words = word_set("""
         à au aux avec dans de des du en est et la le les ou par pour que qui sur un une votre vos
@@ -111,6 +119,8 @@ class French(Language):
                 lambda m: self.cardinal(roman(m[0])),
                 after=r"\p{Lu}\p{Ll}+ |chapitre |tome ",
             ),
+            Rule(rf"(?<![\w.,])(?P<whole>\d\d?)(?P<unit>m|°|kg)(?P<rest>\d{{1,3}}){END}", self._unit_inside),
+            Rule(rf"[1-9]\d{{0,2}}(?: \d{{3}})? 000 000(?= (?P<noun>{CUES.counted}))", self._millions),
             Rule(rf"(?P<euros>\d{{1,6}}) ?€(?P<cents>\d\d){END}", self._euros_then_cents),
         ]
 
@@ -171,6 +181,17 @@ class French(Language):
         if value == 1:
             return "première" if "re" in suffix else "premier"
         return f"seco{suffix}" if value == 2 and suffix.startswith("nd") else self.ordinal(value)
+
+    def _unit_inside(self, match: Match) -> Reading | None:
+        """1m80 and 38°5, but 20m2 is an area."""
+        if match["unit"] + match["rest"] in self.units:
+            return None
+        return " ".join(
+            [*self.counted(match["whole"], self.units[match["unit"]]), self.number(match["rest"])]
+        )
+
+    def _millions(self, match: Match) -> Reading | None:
+        return None if match["noun"] in self.currencies else f"{self.number(match[0])} de"
 
     def _euros_then_cents(self, match: Match) -> Reading:
         euros = int(match["euros"])

@@ -2,18 +2,18 @@
 
 import regex
 
-from ..rules import END, Match, Reading, Rule, any_of, one_of
-from .language import DAY, Abbreviations, Cues, Language, Region
+from ..rules import END, Match, Reading, Rule, any_of, compiled, one_of, preceded
+from .language import DAY, DOT, NEXT, NUMBER_END, Abbreviations, Cues, Language, Region
 from .tables import forms, table, word_set
 
 WORDS = table("""
-    point: Komma; version~point: Punkt; minus: minus; to: bis; ratio: zu; times: mal; by: mal; per: pro
+    point: Punkt; comma: Komma; minus: minus; to: bis; ratio: zu; times: mal; by: mal; per: pro
     out~of: von; number: Nummer; about: etwa; star: Stern; hash: Raute; ending~in: mit den Endziffern
     power: hoch; stars: Sterne; yes: ja; no: nein
-    extension: Durchwahl; date~and~year: {} {}
+    over: zu; extension: Durchwahl; date~and~year: {} {}
 """)
 SYMBOLS = table("""
-    &: und; +: plus; = ==: gleich; %: Prozent; @: at; ×: mal; ÷: geteilt durch; ± +/-: plus minus
+    №: Nummer; &: und; +: plus; = ==: gleich; %: Prozent; @: at; ×: mal; ÷: geteilt durch; ± +/-: plus minus
     <: kleiner als; >: größer als; <= ≤: kleiner oder gleich; >= ≥: größer oder gleich; ≈: etwa
     ≠ !=: ungleich; ² ^2: hoch zwei; ³ ^3: hoch drei; √: Wurzel aus; §: Paragraf; °C: Grad Celsius
 """)
@@ -24,41 +24,53 @@ MARKS = table("""
 """)
 ABBREVIATIONS = Abbreviations(
     titles=table("Dr: Doktor; Prof: Professor; Hr.: Herr; Fr.: Frau; St.: Sankt"),
-    numbered=table("Nr: Nummer; Tel: Telefon; Abs.: Absatz; Art.: Artikel; S.: Seite; Zi.: Zimmer"),
+    numbered=table(
+        "Nr: Nummer; Tel: Telefon; Abs.: Absatz; Art.: Artikel; S.: Seite; Zi.: Zimmer; max.: maximal"
+    ),
     leading=table("""
         z.~B. z.B.: zum Beispiel; d.~h. d.h.: das heißt; u.~a. u.a.: unter anderem; ca.: circa; vs: gegen
         bzw: beziehungsweise; inkl: inklusive; exkl: exklusive; zzgl: zuzüglich; ggf: gegebenenfalls
-        evtl: eventuell; bzgl: bezüglich; max.: maximal; mind.: mindestens; mtl: monatlich; und/oder: und oder
+        evtl: eventuell; bzgl: bezüglich; mind.: mindestens; mtl: monatlich; und/oder: und oder
+        i.~d.~R. i.d.R.: in der Regel; med.: med
     """),
     others=table("""
         usw: und so weiter; etc: et cetera; MwSt: Mehrwertsteuer; Str.: Straße; Hbf: Hauptbahnhof
-        p.~a. p.a.: pro Jahr
+        I.E: Internationale Einheiten; p.~a. p.a.: pro Jahr
     """),
 )
 CUES = Cues(
     code=one_of(r"""
         \w{0,20}code \w{2,20}(?<!telefon|ruf|haus|zimmer)(?:nummer|-?nr\.) pin tan iban plz postleitzahl
-        endziffern durchwahl
+        endziffern durchwahl endet~auf
     """),
     is_=one_of("ist lautet sind"),
     numbered=one_of("bestellung konto rechnung auftrag ticket vertrag flug"),
+    phone=one_of(r"telefon(?:nummer)? tel\.? fax hotline rufnummer rufen~Sie(?:~uns)?(?:~unter|~die)?"),
     password=one_of("passwort kennwort"),
     lettered=one_of("plan option typ klasse vitamin gate terminal zone gebäude größe oder und"),
     date=one_of("am vom zum bis ab den dem der datum"),
     score=one_of("note schritt seite frage bewertung"),
+    ratio=one_of("verhältnis maßstab"),
     quantity=one_of("etwa rund über unter fast insgesamt von beträgt"),
     counted=r"\p{Lu}\p{Ll}{2,20}(?:e|en|er|s)\b",
+    portion=r"\p{L}+(?<!s)",
     of=word_set("der des von"),
-    duration=one_of("nach alle für in binnen"),
+    duration=one_of("dauert dauer flugzeit fahrzeit wartezeit nach alle für in binnen"),
 )
 _FEMININE = regex.compile(
     r"\w*(?:e|ung|heit|keit|ion|schaft|[Pp]erson|[Nn]acht|[Zz]ahl|[Ff]ahrt)\b(?<!Gigabyte|byte|Name|Kunde)"
 )
 # An ordinal's ending follows from the word before it.
-_WEAK = (
-    r"\b(?i:am|vom|zum|im|beim|zur|den|dem|des|bis|ab|seit|\w*(?:rem|ren|nem|nen)) $|[-–] ?$|tag,? $|woch,? $"
-)
-_AFTER_ARTICLE = r"\b(?i:der|die|das|Ihre) $"
+_WEAK = one_of(r"""
+    am vom zum im beim zur den dem des bis ab seit und jeden \w*(?:re|ne)[mns] \w+(?:tag|woch),?
+    (?:Mo|Di|Mi|Do|Fr|Sa|So)\.?,? (?:in|auf|an|mit|von|bei|nach|seit|ab)~der (?-i:\p{Lu}\w+)~der
+""")
+_AFTER_ARTICLE = one_of("der die das ihre jede jeder")
+_BEFORE_ORDINAL = one_of("am vom zum im beim zur de[mnrs] die das jede[mnrs]? ihre?[mnrs]?")
+_ORDERED = one_of("Klasse Stock Etage Obergeschoss OG Quartal Halbjahr Platz Mal Geburtstag Lebensjahr")
+_DATIVE = one_of("in nach vor seit mit von bei unter ab zu")
+_ACCUSATIVE = one_of("für um ohne haben hast gibt erhalten")
+_NEUTER = one_of("Jahr Kind Zimmer Stück Ticket Paket Konto Gerät Produkt Kilo\\w* Prozent \\w+stück")
 
 
 class German(Language):
@@ -79,7 +91,10 @@ class German(Language):
         am auf bei das dem den der des die ein eine für im ist mit oder und vom von zu zum zur
     """)
     sentence_starters = word_set("""
-        Aber Am Bei Bitte Dann Danke Das Der Die Ein Eine Es Für Ich Ihr Ihre Im In Sie Wenn Wir
+        Aber Alle Als Also Am Anschließend Auch Auf Außerdem Bei Bis Bitte Da Dafür Daher Damit Danach Dann
+        Danke Das Dazu Den Der Die Dies Diese Dort Du Ein Eine Er Es Falls Für Gern Gerne Haben Hier Ich Ihr
+        Ihre Im In Ist Kann Können Leider Mit Möchten Nach Sie So Sobald Soll Sollten Um Und Unser Unsere
+        Vielen Was Wenn Wie Wir Zum
     """)
 
     def __init__(self, region: Region) -> None:
@@ -89,31 +104,36 @@ class German(Language):
     def own_rules(self) -> list[Rule]:
         hour, minute = r"(?<![:.,])(?P<hour>[01]?\d|2[0-4])", r"(?P<minute>[0-5]\d)"
         month = any_of([*self.months, *self.short_months])
-        later_day = rf"(?: ?[-–] ?| (?:bis|und)(?: zum)? )\d\d?\.(?: {month}|\d\d?\.)"
-        noun = rf"(?!{any_of([*self.units, *self.currencies, *self.scales])}\b)\p{{Lu}}\p{{Ll}}{{2,30}}"
+        short_date = rf"(?<![\w.]){DAY}\.(?P<month>0?[1-9]|1[0-2])(?P<dot>\.)(?!\d){NEXT}"
+        later_day = rf"(?: ?[-–] ?| (?:bis|und)(?: zum)? )\d\d?\.(?: {month}|\d\d?\.| \p{{Ll}})"
+        count, starter = r"(?<![\w.,])(?P<count>\d{1,3})\.", any_of(self.sentence_starters)
+        one, known = r"(?<![\w.,:/$€-])1", any_of([*self.currencies, *self.units, *self.scales, *self.months])
+        noun = rf"(?:\p{{Ll}}{{2,20}}e[nrs]? )?(?P<noun>(?!{known}\b)\p{{Lu}}\p{{Ll}}{{2,30}})"
+        before_year = rf"\b(?:{month}\.?|Jahre?|[Ss]eit|Baujahr|Jahrgang) "
         return [
-            Rule(rf"{hour}(?:[:.]{minute})? ?(?P<unit>Uhr){END}", self._time),
-            Rule(rf"{hour}:{minute}(?::(?P<second>[0-5]\d))?(?!\d)(?: ?(?P<unit>Uhr|h){END})?", self._time),
+            Rule(rf"{hour}(?:[:.]{minute})? ?Uhr{END}", self._time),
+            Rule(rf"{hour}:{minute}(?::(?P<second>[0-5]\d))?(?!\d)(?: ?(?:Uhr|h){END})?", self._time),
+            Rule(rf"{hour}\.{minute}{NUMBER_END}(?! ?[%€]| \p{{Lu}})", self._time, after=r"\b[Uu]m "),
+            Rule(short_date, self._short_date),
+            Rule(rf"{count}(?= (?:{month}|{_ORDERED}){END}|{later_day})", self._ordinal),
             Rule(
-                rf"(?<![\w.]){DAY}\.(?P<month>0?[1-9]|1[0-2])\.(?!\d)(?=(?: (?P<next>\p{{L}}+))?)",
-                self._short_date,
+                rf"{count}(?= (?!{starter}\b)\p{{L}})", self._ordinal, rf"\b(?i:{_BEFORE_ORDINAL}) |\d\. und "
             ),
-            Rule(rf"(?<![\w.])(?P<count>\d\d?)\.(?= {month}{END}|{later_day})", self._ordinal),
+            Rule(rf"{one} ?[x×]{END}(?! ?\d)", "einmal"),
+            Rule(rf"{one}(?=-\p{{Lu}}|[-–]\d\d? \p{{Lu}}(?!hr))", "ein"),  # 1-Zimmer, 1-2 Tage
+            Rule(rf"{one}(?= {noun})", self._one),
+            Rule(rf"1[1-9]\d\d{NUMBER_END}", lambda match: self.year(match[0]), after=before_year),
             Rule(
-                rf"(?P<count>\d{{1,3}})\.(?= (?!{any_of(self.sentence_starters)}\b)\p{{L}})",
-                self._ordinal,
-                after=r"\b(?i:am|vom|zum|im|beim|zur|de[mnrs]|die|das|Ihre?[mnr]?) ",
-            ),
-            Rule(
-                rf"(?<![\w.,:/$€-])1(?= (?P<noun>{noun}))",
-                self._one,
+                rf"(?P<decade>(?:19|20)?\d0)(?P<end>ern?){END}", lambda m: self.year(m["decade"]) + m["end"]
             ),
             Rule(
-                r"1[1-9]\d\d(?![\w]|[.,]\d)",
-                lambda match: self.year(match[0]),
-                after=rf"\b(?:{month}\.?|Jahre?|[Ss]eit|Baujahr|Jahrgang) ",
+                r"(?P<count>\d{1,3})%(?P<end>ig\w*)", lambda m: f"{self.number(m['count'])}prozent{m['end']}"
             ),
-            Rule(r"(?P<name>\p{Lu}\p{Ll}{2,30})str\.", lambda match: f"{match['name']}straße"),
+            Rule(r"\d{5}(?= \p{Lu})", lambda match: self.spell(match[0]), after=r"\d\w?, "),  # a postcode
+            Rule(
+                rf"(?P<name>\p{{Lu}}\p{{Ll}}{{2,30}})str(?=\.){DOT}",
+                lambda m: f"{m['name']}straße{self.stop(m)}",
+            ),
         ]
 
     def cardinal(self, value: int) -> str:
@@ -136,7 +156,7 @@ class German(Language):
         return self.fraction(numerator, denominator, after_whole=False)
 
     def agree(self, amount: str, noun: str) -> tuple[str, str]:
-        if not amount.endswith("eins") or " Komma " in amount:
+        if not amount.endswith("eins") or regex.search(" (?:Komma|Punkt) ", amount):
             return amount, noun
         return amount[:-1] + "e" * bool(_FEMININE.match(noun)), noun
 
@@ -144,25 +164,38 @@ class German(Language):
         return False  # Every noun has a capital.
 
     def _declined(self, value: int, before: str) -> str:
-        before = before[-24:]
-        if regex.search(r"\b(?i:in|auf|an|mit|von|bei|nach|seit|ab) der $", before) or regex.search(
-            _WEAK, before
-        ):
+        if compiled(rf"(?r)(?:\b(?i:{_WEAK}) |[-–] ?)$").match(before):
             return f"{self.ordinal(value)}n"
-        return self.ordinal(value) + "r" * (not regex.search(_AFTER_ARTICLE, before))
+        return self.ordinal(value) + "r" * (not compiled(rf"(?r)\b(?i:{_AFTER_ARTICLE}) $").match(before))
 
     def _ordinal(self, match: Match) -> str:
         return self._declined(int(match["count"]), match.string[: match.start()])
 
-    def _short_date(self, match: Match) -> str:
-        words = self.date(int(match["day"]), int(match["month"]), None, match.string[: match.start()])
-        is_last = match["next"] in self.sentence_starters or match.end() == len(match.string) - 1
-        return words + "." * is_last
+    def _short_date(self, match: Match) -> str | None:
+        """ "Abschnitt 3.2." ends a sentence, and is no date."""
+        is_padded = len(match[0]) == len("01.02.")
+        if not (is_padded or preceded(match, rf"\b(?i:{CUES.date}|{_WEAK}) |[-–] ?")):
+            return None
+        day, month = int(match["day"]), int(match["month"])
+        return self.date(day, month, None, match.string[: match.start()]) + self.stop(match)
 
-    def _one(self, match: Match) -> str:
-        word = self.agree("eins", match["noun"])[0]
-        if regex.search(r"\b(?i:in|nach|vor|seit|mit|von|bei) $", match.string[: match.start()]):
-            return "einer" if word == "eine" else "einem"
+    def _one(self, match: Match) -> str | None:
+        """In "Gleis 1 Richtung Köln" it is a name, and counts nothing."""
+        noun = match["noun"]
+        if preceded(match, r"\w (?!Sie |Ihnen )\p{Lu}\p{Ll}+ |\b(?:Option|Gleis|Schritt|Terminal) "):
+            return None
+        is_feminine = bool(_FEMININE.match(noun))
+        if preceded(match, rf"\b(?i:{_DATIVE}) "):
+            word = "einer" if is_feminine else "einem"
+        else:
+            is_object = preceded(match, rf"\b(?i:{_ACCUSATIVE}) (?:noch |Sie )?")
+            word = (
+                "eine"
+                if is_feminine
+                else "einen"
+                if is_object and not regex.fullmatch(_NEUTER, noun)
+                else "ein"
+            )
         return word
 
     def _time(self, match: Match) -> Reading:

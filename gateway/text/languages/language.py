@@ -52,12 +52,15 @@ class Cues(NamedTuple):
     code: str  # Digits after it are read one by one.
     is_: str  # may join such a label to its code
     numbered: str  # A thing such as an order: a long number right after it is a code.
+    phone: str
     password: str
     lettered: str  # A capital after it is no initial: "Plan B."
     date: str  # After it, 3/4 is a date.
     score: str  # After it, 3/4 is three out of four.
+    ratio: str  # After it, 1:10 is no time.
     quantity: str  # After it, a long number is a quantity.
     counted: str  # the same, for the word after the number
+    portion: str  # Before it, 1/2 is "half a".
     of: frozenset[str]  # Before these, 3/4 is a fraction.
     duration: str  # After it, 30s and 5m are times.
 
@@ -73,6 +76,7 @@ class Language(ABC):
     marks: ClassVar[Mapping[str, str]]  # in an address or a password
     scales: ClassVar[Forms]
     small_change: ClassVar[Forms]  # A currency that is not here has its decimals read as a number's.
+    usual_signs: ClassVar[str] = "€$"  # With these, a price of only cents needs no currency.
     # These add to CLDR's names, or replace them with what people say.
     unit_symbols: ClassVar[dict[str, str]]  # as in `cldr.UNITS`
     own_units: ClassVar[Forms]
@@ -88,6 +92,8 @@ class Language(ABC):
         self.short_months = dict(zip(cldr.month_names(self.code, "abbreviated"), self.months, strict=True))
         self.short_days = dict(zip(cldr.day_names(self.code, "abbreviated"), self.days, strict=True))
         self.units = {**cldr.unit_names(self.code, cldr.UNITS | self.unit_symbols), **self.own_units}
+        periods = cldr.unit_names(self.code, {each: each for each in cldr.PERIODS})
+        self.periods = [singular for singular, _ in periods.values()]
         self.inches = cldr.unit_names(self.code, {'"': "inch"})['"']
         self.full_currencies = cldr.currency_names(self.code)
         self.currencies = {**self.full_currencies, **self.own_currencies}
@@ -150,7 +156,10 @@ class Language(ABC):
         whole, decimals = (text, "") if text.isdecimal() else self.split_number(text)
         one_by_one = len(whole) > MAX_CARDINAL_DIGITS or whole[:1] in ("", "0")
         words = self.spell(whole) if one_by_one else self.cardinal(int(whole))
-        return f"{words} {self.words['point']} {self.decimals(decimals)}".strip() if decimals else words
+        if not decimals:
+            return words
+        mark = self.words["point" if text[-len(decimals) - 1] == "." else "comma"]
+        return f"{words} {mark} {self.decimals(decimals)}".strip()
 
     # Numbers with their nouns
 
@@ -182,8 +191,9 @@ class Language(ABC):
         words = self.day_and_month(day, self.months[month - 1], before)
         if not year:
             return words
-        # A later year of two digits may be a birth's, so it is given no century.
-        year = f"20{year}" if len(year) == 2 and year <= "35" else year
+        # A year of two digits that may be a birth's is given no century.
+        is_birth = regex.search(r"(?i)\b(?:born|birth|dob|née?|naci|geb)", before[-40:])
+        year = f"20{year}" if len(year) == 2 and year <= "35" and not is_birth else year
         return self.words["date and year"].format(words, self.year(year))
 
     # Full stops

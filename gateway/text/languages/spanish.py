@@ -3,20 +3,21 @@
 import regex
 from babel.numbers import get_currency_name, get_territory_currencies
 
-from ..rules import END, Match, Reading, Rule, any_of, one_of
+from ..rules import END, Match, Reading, Rule, any_of, one_of, preceded
 from .language import DOT, Abbreviations, Cues, Language, Region, roman
 from .tables import forms, table, word_set
 
 WORDS = table("""
-    point: coma; version~point: punto; minus: menos; to: a; ratio: a; times: por; by: por; per: por
-    out~of: de; number: número; about: aproximadamente; star: asterisco; hash: almohadilla
-    ending~in: terminada en; power: elevado a; stars: estrellas; yes: sí; no: no; extension: extensión
+    point: punto; comma: coma; minus: menos; to: a; ratio: a; times: por; by: por; per: por; out~of: de
+    number: número; about: aproximadamente; star: asterisco; hash: almohadilla; ending~in: terminada en
+    power: elevado a; stars: estrellas; yes: sí; no: no; over: sobre; extension: extensión
     date~and~year: {} de {}
 """)
 SYMBOLS = table("""
-    &: y; +: más; = ==: igual a; %: por ciento; @: arroba; ×: por; ÷: entre; ± +/-: más o menos; <: menor que
-    >: mayor que; <= ≤: menor o igual que; >= ≥: mayor o igual que; ≈: aproximadamente; ≠ !=: distinto de
-    ² ^2: al cuadrado; ³ ^3: al cubo; √: raíz de; §: sección; °C: grados Celsius; n.º N.º nº Nº n° N°: número
+    №: número; &: y; +: más; = ==: igual a; %: por ciento; @: arroba; ×: por; ÷: entre; ± +/-: más o menos
+    <: menor que; >: mayor que; <= ≤: menor o igual que; >= ≥: mayor o igual que; ≈: aproximadamente
+    ≠ !=: distinto de; ² ^2: al cuadrado; ³ ^3: al cubo; √: raíz de; §: sección; °C: grados Celsius
+    n.º N.º nº Nº n° N°: número
 """)
 MARKS = table("""
     @: arroba; .: punto; -: guion; _: guion bajo; +: más; /: barra; :: dos puntos; *: asterisco
@@ -29,14 +30,16 @@ ABBREVIATIONS = Abbreviations(
         Lic.: licenciado; Ing.: ingeniero; Prof: profesor; Sta.: Santa; Sto.: Santo
     """),
     numbered=table("""
-        núm no.: número; tel tfno: teléfono; ext: extensión; pág: página; art.: artículo; ref.: referencia
-        dpto depto: departamento; hab.: habitación; máx: máximo; mín: mínimo
+        núm: número; int.: interior; tel tfno: teléfono; ext: extensión; pág: página; art.: artículo
+        ref.: referencia; dpto depto: departamento; hab.: habitación; máx: máximo; mín: mínimo
     """),
     leading=table("""
-        av. avda: avenida; C/: calle; pza: plaza; aprox: aproximadamente; p.~ej.: por ejemplo; vs: contra
-        y/o: y o
+        av. avda: avenida; C/: calle; Col.: Colonia; c/u: cada uno; s/n: sin número; pza: plaza
+        aprox: aproximadamente; p.~ej.: por ejemplo; vs: contra; y/o: y o
     """),
-    others=table("etc: etcétera; Ud Vd: usted; Uds: ustedes; EE.~UU EE.UU: Estados Unidos; dto: descuento"),
+    others=table("""
+        etc: etcétera; Ud Vd: usted; Uds: ustedes; EE.~UU EE.UU: Estados Unidos; dto: descuento; pzas: piezas
+    """),
 )
 LINKING_WORDS = word_set("""
     a al como con de del desde el en entre es hasta la las los más o para por que se si sin son su sus un
@@ -44,24 +47,30 @@ LINKING_WORDS = word_set("""
 """)
 CUES = Cues(
     code=one_of(r"""
-        código(?:~de~\w{1,15}|~postal)? pin clave referencia ref\.? localizador iban extensión ext\.?
-        termina(?:da|do)?~en número~de~(?!teléfono)\w{3,15}
+        código(?:~de~\w{1,15}|~postal)? pin nip dni nie folio clave referencia ref\.? localizador iban
+        extensión ext\.? termina(?:da|do)?~en número~de~(?!teléfono)\w{3,15}
     """),
     is_=one_of("es(?:~el)? son será"),
     numbered=one_of("pedido cuenta factura póliza reserva vuelo folio"),
+    phone=one_of(r"teléfono tel\.? tfno\.? móvil celular llame~al llámenos~al"),
     password=one_of("contraseña(?:~temporal)?"),
     lettered=one_of("plan opción tipo clase vitamina puerta terminal zona edificio talla o y"),
     date=one_of("el del al fecha día"),
     score=one_of("nota paso página pregunta puntuación valoración"),
+    ratio=one_of("proporción escala relación"),
     quantity=one_of("unos unas de total saldo casi"),
     counted=r"(?!(?:los|las|sus|tus|mis|nos|les|tras|antes|después|más|menos|pues)\b)\p{Ll}{2,20}s\b",
+    portion=r"\p{L}+(?<!s)",
     of=word_set("de del"),
-    duration=one_of("durante en cada tras espere"),
+    duration=one_of("dura duración tarda durante en cada tras espere"),
 )
 _FEMININE = regex.compile(
     r"(?!(?:día|mapa|problema|sistema|idioma|programa|tema|giga|mega)s?\b)"
-    r"(?:\w+(?:as?|ión|iones|dad|dades)|vez|veces|noches?|partes?|calles?|clases?|llaves?|tardes?|mujer(?:es)?)\b"
+    r"(?:\w+(?:as?|ión|iones|dad|dades)|vez|veces|fotos?|imagen|imágenes|noches?|partes?|calles?|clases?|llaves?|tardes?|mujer(?:es)?)\b"
 )
+# "Pulse 1 ahora" and "el día 1 cobramos" count nothing.
+_BEFORE_NAME = one_of("pulse marque presione oprima elija día número paso línea andén piso")
+_NOT_NOUN = regex.compile(r"ahora|luego|aquí|hoy|está|tiene|\w+(?:mente|[aei]mos|uye)")
 _PHONE = r"[6-9]\d\d(?: \d{3} \d{3}|(?: \d\d){3})"  # Spain's, which look like millions
 _PARTS = {2: "medio", 3: "tercio", 100: "centésimo", 1000: "milésimo"}
 
@@ -91,17 +100,26 @@ class Spanish(Language):
     def own_rules(self) -> list[Rule]:
         hour, minute = r"(?<![:.,])(?P<hour>[01]?\d|2[0-4])", r"(?P<minute>[0-5]\d)"
         half = rf"(?P<half>[AaPp])(?:[Mm]{END}|\. ?[Mm]{END}{DOT})"
-        noun = rf"(?!{any_of([*LINKING_WORDS, *self.units, *self.scales, *self.months])}\b)\p{{Ll}}{{3,20}}"
+        noun = (
+            rf"(?!{any_of([*LINKING_WORDS, *self.units, *self.currencies, *self.months])}\b)\p{{Ll}}{{3,20}}+"
+        )
         return [
             Rule(rf"{hour}(?::{minute})? ?{half}", self._time),
             Rule(
-                rf"{hour}:{minute}(?::(?P<second>[0-5]\d))?(?!\d)(?: ?(?P<unit>h|hrs?|horas){END})?",
+                rf"{hour}:{minute}(?::(?P<second>[0-5]\d))?(?!\d)(?: ?(?P<unit>h|hrs?|horas){END}{DOT})?",
                 self._time,
             ),
             Rule(rf"{hour}\.{minute} ?(?P<unit>h|hrs){END}", self._time),
             Rule(
                 rf"(?<![$€]|\d ){_PHONE}(?![\d,.]\d| ?[\d€$]| {CUES.counted}| de )",
                 lambda match: ", ".join(map(self.spell, match[0].split())),
+            ),
+            Rule(r"[Nn]o\.(?=:| ?\d)", "número", after=rf"\b(?i:{CUES.numbered}|{CUES.code}|calle) "),
+            Rule(r"c/(?=\d\d? ?h)", "cada"),
+            Rule(
+                rf"(?P<count>\d\d?)º{END}",
+                self._degrees,
+                after=r"\b(?i:hace|hará|temperaturas?|m[áí]\wimas?)\b[^.]{0,20}",
             ),
             Rule(rf"1(?:\.?[º°])?(?= de {any_of(self.months)})", "primero"),
             Rule(r"0(?P<day>[1-9])(?= de )", lambda match: self.number(match["day"])),
@@ -120,8 +138,8 @@ class Spanish(Language):
                 after=r"\ba las? ",
             ),
             Rule(
-                rf"(?<![\w.,:/$€])(?P<amount>{self.number_pattern})(?= (?P<noun>{noun}))",
-                lambda match: self._before_noun(match["amount"], match["noun"]),
+                rf"(?<![\w.,:/$€])(?P<amount>{self.number_pattern})(?= (?P<noun>{noun})(?! ?[€$]))",
+                self._before_noun,
             ),
         ]
 
@@ -133,14 +151,6 @@ class Spanish(Language):
 
     def year(self, digits: str) -> str:
         return self.cardinal(int(digits))
-
-    def number(self, text: str) -> str:
-        words = super().number(text)
-        return (
-            words.replace(" coma ", " punto ")
-            if "." in text[-3:] or self.region.decimal_mark == "."
-            else words
-        )
 
     def decimals(self, digits: str) -> str:
         return self.cardinal(int(digits)) if len(digits) == 2 and digits[0] != "0" else self.spell(digits)
@@ -175,11 +185,22 @@ class Spanish(Language):
             r"(?<=ient)os\b(?!.*mill)|(?<=un)o$", lambda end: end[0].replace("o", "a"), amount
         ), noun
 
-    def _before_noun(self, amount: str, noun: str) -> str | None:
+    def _before_noun(self, match: Match) -> str | None:
+        amount, noun = match["amount"], match["noun"]
         whole, decimals = self.split_number(amount)
-        is_counted = not decimals and (whole == "1" or noun.endswith("s")) and len(whole) < 10
+        if (
+            decimals
+            or len(whole) > 9
+            or preceded(match, rf"\b(?i:{CUES.lettered}|{_BEFORE_NAME}) (?<! [oy] )")
+        ):
+            return None
+        if not (noun.endswith("s") or whole == "1") or _NOT_NOUN.fullmatch(noun):
+            return None
         words, rest = self.agree(self.number(amount), noun)
-        return words + rest.removesuffix(noun).replace("de", " de").rstrip() if is_counted else None
+        return words if rest == noun else f"{words} de"
+
+    def _degrees(self, match: Match) -> str:
+        return " ".join(self.counted(match["count"], self.units["°"]))
 
     def _time(self, match: Match) -> Reading:
         groups = match.groupdict()
@@ -195,7 +216,7 @@ class Spanish(Language):
             morning = "madrugada" if hour % 12 < 6 else "mañana"
             part = morning if half in "Aa" else "tarde" if hour % 12 < 8 else "noche"
             return {"hour": words, "half": f"de la {part}{self.stop(match)}"}
-        return {"hour": words, "unit": "horas"}
+        return {"hour": words, "unit": f"horas{self.stop(match)}"}
 
     def _ordinal(self, match: Match) -> str:
         words = self.ordinal(int(match["count"]))

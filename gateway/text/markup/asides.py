@@ -9,20 +9,24 @@ COMMENTS = [Rule(f"<!--{up_to('-->', 400)}-->", "")]
 # After these, "[1]" is a key or a choice.
 _CHOOSING = one_of("""
     press dial enter type reply text select choose pick tap click option key button number step item or is
-    appuyez~sur tapez pulse marque drücken~Sie wählen~Sie
+    now take appuyez~sur tapez pulse marque premi prima digite нажмите drücken~Sie wählen~Sie
 """)
+_BEFORE_CHOICE = rf"\b(?i:{_CHOOSING}):? (?:\[\d\] [^.]{{1,70}})?|`\w{{1,30}}|: "
 _NUMBERS = r"[1-9]\d?(?:(?:, ?|[-–])\d\d?){0,12}"
 _SOURCE = r"(?i:sources?|cite|citation|ref|doc|web)(?:(?:: ?| ?\d)[^\[\]]{0,120})?|citation needed|cite_start"
 _TARGET = r"(?:\([^() ]{1,1000}\))?"
 CITATIONS = [
-    Rule(rf"\[\[?{_NUMBERS}\]\]?{_TARGET}", "", after=rf"\S ?(?<!\b(?i:{_CHOOSING}):? |`\w{{1,30}}|: )"),
+    # Not a menu's "Billing [2] Sales".
+    Rule(
+        rf"(?!(?<=\w )\[\d\] \p{{Lu}})\[\[?{_NUMBERS}\]\]?{_TARGET}", "", after=rf"\S ?(?<!{_BEFORE_CHOICE})"
+    ),
     Rule(rf"\[(?:\^\w{{1,20}}\^?|{_SOURCE})\]{_TARGET}", ""),
     Rule(
-        r"【[^】 ]{0,60}†[^】]{0,60}】|【\d\d?】|:contentReference\[oaicite:\d{1,3}\](?:\{index=\d{1,3}\})?",
+        r"【[^】 ]{0,60}†[^】]{0,60}】|:contentReference\[oaicite:\d{1,3}\](?:\{index=\d{1,3}\})?",
         "",
     ),
     Rule(r"cite(?:turn\d{1,3}[a-z]{1,12}\d{1,3}){1,20}", ""),
-    Rule(r"[¹²³⁴-⁹][⁰¹²³⁴-⁹]?", "", after=r"\p{L}{4}|[.,;!?]"),  # not m² or 10³
+    Rule(r"[¹²³⁴-⁹][⁰¹²³⁴-⁹]?", "", after=r"\p{L}{3}|[.,;!?%]|[$€£][\d.,]{1,12}"),  # not m² or 10³
     Rule(r"<sup>\[?\d\d?\]?</sup>", "", after=r"\p{L}{4}|[.,;!?]"),
 ]
 

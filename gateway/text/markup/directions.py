@@ -36,6 +36,7 @@ _STATEMENT = one_of(r"no not never cannot \w+n't is are")
 _REST = rf"(?:,? (?!{_STATEMENT}\b)[\p{{L}}'-]{{1,20}}){{0,10}}\.{{0,3}}"
 _LONG = rf"(?i:(?:{_ADJECTIVE} )?{_SOUNDS}){_REST}"
 _SENTENCE_START = r"[^\w ,] ?|  "
+_NOT_LABEL = r"(?<!\b(?i:the|tap|press|click|select) |\b(?i:severity|status|priority|mood): )"
 _MANNER = rf"(?i:{_MOODS}(?:,? {_MOODS})?(?: tone| voice)?)|\p{{Lu}}\w+ accent|[a-z]{{3,12}}=[\w.-]{{1,20}}"
 _BRACKETED = rf"{_LONG}|{_SHORT}|{_ACTIONS}{_REST}|{_MANNER}"
 
@@ -47,6 +48,6 @@ RULES = [
         after=rf"(?:{_SENTENCE_START})(?<![*_])",
     ),
     Rule(rf"\((?:{_LONG}|(?!cough\)|breath\)){_SHORT}|claps|sings|applause|typing\.{{0,3}})\)", ""),
-    Rule(rf"\[(?!pause\])(?:{_BRACKETED})\](?!\()|<(?:{_SHORT}|{_MOODS})>", ""),
+    Rule(rf"\[(?!pause\])(?:{_BRACKETED})\](?!\()|<(?:{_SHORT}|{_MOODS})>", "", after=_NOT_LABEL),
     Rule(r"[:;]-?[()DP](?= )|<3(?= [^\w])|:[a-z][a-z_]{2,24}:(?!\w)", "", after=" "),  # faces
 ]

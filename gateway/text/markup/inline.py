@@ -19,7 +19,7 @@ _WORD_START = r"""(?<=(?:^|[ —:/])[("'\[*_~]{0,6})"""
 _WORD_END = r"""(?=[)\]"'*_~.,;:!?]{0,6}(?:$|[ —/-]))"""
 _OTHER_MARK = regex.compile(rf"\\(?=[^\w\s])|`+|{_WORD_START}(?:_+|~~)|(?<!_)_++{_WORD_END}")
 _STARS = regex.compile(rf"(?P<opens>{_WORD_START}\*++(?=[^ .,;:!?)]))|(?P<ends>\*++{_WORD_END})|\*+")
-_DIALLED = regex.compile(r"\*\d{2,3}(?![\w*%]|[.,:]\d)")  # *67
+_DIALLED = regex.compile(r"\*#?\d{1,4}(?![\w*%]|[.,:]\d)")  # *67
 
 
 class InlineMarks:
@@ -27,7 +27,7 @@ class InlineMarks:
         self._open_stars = 0
 
     def strip(self, text: str) -> str:
-        if not _ANY_MARK.search(text):
+        if text == "_" or not _ANY_MARK.search(text):
             return text
         parts = _CODE.split(_LINK.sub("", text))
         for index in range(0, len(parts), 2):  # Code keeps its stars and underscores.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import regex
 
-from ....common.sentences import CLOSERS
+from ....common.sentences import CLOSERS, ends_sentence
 from ..languages.registry import LINKING_WORDS, SENTENCE_STARTERS
 from ..marks import NO, YES
 from ..punctuation import has_pause
@@ -13,9 +13,10 @@ from .inline import InlineMarks
 
 WRAPPED_LINE_CHARACTERS = 40  # A shorter line was probably ended on purpose.
 _LINE_MARK = regex.compile(
-    r"(?P<heading>#{1,6})|[-*+–—•‣◦·→]|(?P<number>(?:\*\*)?\(?(?P<digits>\d\d?|(?<!\()\d{3})[.)](?:\*\*)?|\[(?P<digits>\d\d?)\])"
-    r"|>+|\[[xX]\]|\[|\]|(?:```+|~~~+)[\w+#-]{0,20}|\|"
+    r"(?P<heading>#{1,6})|[-*+–—•‣◦·→]|>+|\[[xX]\]|\[|\]|\||(?:```+|~~~+)[\w+#-]{0,20}"
+    r"|(?:\*\*)?\(?(?P<label>\d\d?|(?<!\()\d{3}|[a-hA-E]|i{1,3}|iv)[.)](?:\*\*)?|\[(?P<label>\d\d?)\]"
 )
+_PARTICLES = ("in", "on", "off", "over", "no", "not", "next", "more")  # They end short lines: "Check in".
 _RULE = regex.compile(r"[-=_|:]{3,}|:-|-:")  # across a page or a table
 _TICK = regex.compile(r"\|?(?:(?P<yes>[✅✓✔☑])|[❌✗✘✖❎🚫])\ufe0f?\|?")
 
@@ -25,6 +26,7 @@ class _Line:
     is_heading: bool = False
     is_row: bool = False  # of a table
     is_item: bool = False  # It has a list's mark, or a label such as "Total:".
+    is_quote: bool = False
     words: int = 0
     characters: int = 0
     last_word: str = ""
@@ -41,6 +43,8 @@ class Layout:
     def feed(self, drafts: list[Draft], final: bool) -> list[Draft]:
         done: list[Draft] = []
         for draft in drafts:
+            if draft.line_breaks == 1 and draft.speech == ">" and self._quote_goes_on:
+                draft.speech, draft.line_breaks, self._line.characters = "", 0, 0
             stop = self._begin_line(draft) if draft.line_breaks else ""
             speech = self._strip(draft)
             if self.held:
@@ -60,6 +64,13 @@ class Layout:
         word = self._line.last_word
         return bool(word) and not (has_pause(word) or word.rstrip(CLOSERS).endswith(":"))
 
+    @property
+    def _quote_goes_on(self) -> bool:
+        line = self._line
+        return line.is_quote and (
+            line.last_word in LINKING_WORDS or line.characters >= WRAPPED_LINE_CHARACTERS
+        )
+
     def _begin_line(self, draft: Draft) -> str:
         """Returns the stop that the last line needs, if any."""
         line, owes_stop = self._line, self._owes_stop
@@ -76,11 +87,13 @@ class Layout:
             return False
         if not word or _LINE_MARK.fullmatch(first.speech) or _RULE.fullmatch(word) or word.startswith("|"):
             return False
-        if line.last_word in LINKING_WORDS:
+        is_long, last = line.characters >= WRAPPED_LINE_CHARACTERS, line.last_word
+        if last in LINKING_WORDS and (is_long or last not in _PARTICLES):
             return True
-        is_long = line.characters >= WRAPPED_LINE_CHARACTERS
+        if last.endswith(".") and not ends_sentence(last):  # Dr.
+            return True
         if word[0].islower():
-            return is_long or not self._in_list or line.is_item
+            return is_long or not (self._in_list or line.is_item)
         starts_anew = (
             word.rstrip("*_").endswith(":") or word.partition("'")[0].rstrip(",") in SENTENCE_STARTERS
         )
@@ -92,8 +105,13 @@ class Layout:
             if not line.words and (mark := _LINE_MARK.fullmatch(text)):
                 line.is_heading |= bool(mark["heading"])
                 line.is_row |= text == "|"
+                line.is_quote |= text[0] == ">"
                 line.is_item |= text[0] not in ">`~"
-                return f"{mark['digits']}." if mark["number"] else ""
+                return (
+                    f"{mark['label'].upper()}{'.' if mark['label'].isdecimal() else ','}"
+                    if mark["label"]
+                    else ""
+                )
             line.is_item |= not (line.words or text)  # An emoji or a bullet starts it.
             line.is_row |= not line.words and text.startswith("|")
             text = self._strip_marks(draft)
@@ -106,10 +124,11 @@ class Layout:
     def _strip_marks(self, draft: Draft) -> str:
         line, text = self._line, draft.speech
         if tick := _TICK.fullmatch(draft.written):
-            is_answer = (
-                line.last_word == "," if line.is_row else draft.ends_line and line.last_word[-1:] == ":"
-            )
-            return (YES if tick["yes"] else NO) * is_answer
+            if not (line.words or line.is_row):  # A cross before an item negates it.
+                return "" if tick["yes"] else f"{NO},"
+            is_value = line.last_word.endswith("," if line.is_row else ":")
+            # "Status: ✅ Paid" needs no yes.
+            return (YES * (line.is_row or draft.ends_line) if tick["yes"] else NO) * is_value
         if _RULE.fullmatch(text) or (not line.words and not text.strip("*")):
             return ""
         if text == "|":

@@ -4,6 +4,7 @@ import html
 
 import regex
 
+from ..languages.tables import word_set
 from ..rules import Match, Rule, one_of, preceded
 
 MAX_VALUE_WORDS = 20  # so that a quote that is never closed holds up little
@@ -22,6 +23,7 @@ STOPS = """
     header hr li main nav ol p pre s section summary table tbody tfoot thead title tr ul
 """
 PAUSES = {**dict.fromkeys(STOPS.split(), " . "), **dict.fromkeys(["br", "td", "th", "dt", "option"], " , ")}
+STYLES = word_set("b i u em strong kbd span sub mark emphasis")
 INLINE = """
     a abbr answer b big body button center cite code del em emphasis font html i img ins kbd label lang mark
     output phoneme prosody q response small span speak spell strike strong sub sup u voice
@@ -34,7 +36,11 @@ def attributes(text: str) -> dict[str, str]:
 
 def _tag(match: Match) -> str:
     name = match["name"].lower()
-    if preceded(match, "`") and not match["rest"]:
+    if (
+        preceded(match, r"`|\b(?i:press|select|enter) ")
+        and match[0] == f"<{match['name']}>"
+        and name not in STYLES
+    ):
         return match["name"]  # The text is about the tag.
     if name in PAUSES:
         return PAUSES[name]

@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from ..languages.language import DOT, NUMBER_END, Language
+from ..languages import cldr
+from ..languages.language import DAY, DOT, NUMBER_END, Language
 from ..rules import END, Match, Reading, Rule, any_of, followed, preceded
 from .fractions import DENOMINATORS, is_score
 
@@ -16,11 +17,38 @@ def whole_dates(language: Language) -> list[Rule]:
     date, mark = partial(_date, language), r"(?P<mark>[/.-])"
     iso = rf"(?P<year>[12]\d{{3}}){mark}(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)"
     start = rf"(?<![\w./])(?P<first>\d\d?){mark}(?P<second>\d\d?)(?P=mark)"
+    months = {
+        short.casefold(): number
+        for number, short in enumerate(cldr.month_names(language.code, "abbreviated"), 1)
+    }
+    named = (
+        rf"(?<![\w./]){DAY}(?P<mark>[/-])(?P<name>(?i:{any_of(months)}))(?P=mark)(?P<year>\d{{4}}|\d\d){END}"
+    )
     return [
+        Rule(named, lambda m: language.date(int(m["day"]), months[m["name"].casefold()], m["year"])),
         Rule(rf"{iso}(?:T(?=\d)|{END}(?!-\d\d?\b))", partial(_iso_date, language)),
         Rule(rf"{start}(?P<year>[12]\d{{3}}|(?<=/)\d\d){END}(?![./]\d)", date),
         # 12-03-25 may also be a bank's sort code, and 1.2.25 a version.
-        Rule(rf"{start}(?<=\d\d.)(?P<year>\d\d){END}(?![./-]\d)", date, after=_before_date(language)),
+        Rule(rf"{start}(?<=\d\d\.|-)(?P<year>\d\d){END}(?![./-]\d)", date, after=_before_date(language)),
+    ]
+
+
+def not_times(language: Language) -> list[Rule]:
+    """They come before the language's rule for the time of day."""
+    cues = language.cues
+
+    def ratio(match: Match) -> str:
+        return f" {language.words['ratio']} ".join(map(language.number, match[0].split(":")))
+
+    def duration(match: Match) -> str:
+        hours = language.counted(str(int(match["hours"])), language.units["h"])
+        minutes = language.counted(str(int(match["minutes"])), language.units["min"])
+        return " ".join(hours + minutes * (match["minutes"] != "00")) + language.stop(match)
+
+    hours = rf"(?P<hours>\d\d?):(?P<minutes>[0-5]\d) ?(?:h|hrs?|Std|{language.units['h'][1]}){END}{DOT}"
+    return [
+        Rule(r"\d{1,6}(?::\d{1,6}){1,3}(?![.,]?\d)", ratio, rf"\b(?i:{cues.ratio})(?: \w{{2,7}})?:? "),
+        Rule(hours, duration, after=rf"\b(?i:{cues.duration})(?: {cues.is_})?:? "),
     ]
 
 
@@ -28,7 +56,7 @@ def rules(language: Language) -> list[Rule]:
     pair = r"(?<![\w/.])(?P<first>\d\d?)/(?P<second>\d\d?)"
     end = rf"(?P<dash>{_DASH})(?P<end>\d\d?/\d\d?)"
     return [
-        Rule(rf"{pair}(?:{end})?{NUMBER_END}(?:(?= (?P<next>\w+)))?", partial(_short_date, language)),
+        Rule(rf"{pair}(?:{end})?{NUMBER_END}(?:(?= (?P<next>at \d|\w+)))?", partial(_short_date, language)),
         Rule(
             rf"(?<![\w/.])(?P<month>0?[1-9]|1[0-2])/(?P<year>(?:19|20)\d\d){NUMBER_END}",
             lambda match: f"{language.months[int(match['month']) - 1]} {language.year(match['year'])}",
@@ -56,12 +84,20 @@ def _short_names(language: Language) -> list[Rule]:
         return day_names[match["name"].casefold()] + language.stop(match, among_names=True)
 
     before_day = rf"\b{any_day}{joined}|\b(?:on|next|this|every|until|by) "
+    # Where the names have no capital, many are words too: "vue sur mer. 2 chambres".
+    has_capital = language.months[0].istitle()
+    first_month = rf"{month}|(?!mar)(?i:{month})" if has_capital else rf"{month}(?!\.? \d\d?\b)"
+    number = r"\d" if has_capital else rf"\d\d?(?:[/:h-]| (?:de )?{any_month}{END})"
+    after_day = rf"(?<=\w{{3}})\.?:|\.?[,:]? (?:{any_month}\.? )?{number}|{joined}{any_day}{END}"
     return [
-        Rule(rf"(?P<name>{month}|(?!mar)(?i:{month}))(?=\.? \d|{joined}{any_month}{END}){DOT}", read_month),
+        Rule(rf"(?P<name>{first_month})(?=\.? \d|{joined}{any_month}{END}){DOT}", read_month),
         Rule(rf"(?P<name>{month}){END}{DOT}", read_month, rf"\d(?:er|\.)? (?:de )?|\b{any_month}{joined}"),
         Rule(rf"(?P<name>(?i:{day}))(?=\.?{_DASH}(?i:{any_day}){END}){DOT}", read_day),
         Rule(rf"(?P<name>(?i:{day})){END}{DOT}", read_day, after=rf"\b(?i:{any_day})\.?{_DASH}"),
-        Rule(rf"(?P<name>{day})(?=\.?[,:]? (?:{any_month}\.? )?\d|{joined}{any_day}{END}){DOT}", read_day),
+        Rule(
+            rf"(?P<name>{day})(?={after_day}){DOT}",
+            read_day,
+        ),
         Rule(rf"(?P<name>{day}){END}{DOT}", read_day, after=before_day),
         Rule(rf"[-–](?= ?(?i:{any_day}){END})", language.words["to"], after=rf"\b(?i:{any_day})\.? ?"),
         Rule(rf"[-–](?= ?{any_month}{END})", language.words["to"], after=rf"\b{any_month}\.? ?"),
@@ -97,7 +133,11 @@ def _iso_date(language: Language, match: Match) -> str | None:
 
 def _short_date(language: Language, match: Match) -> Reading | None:
     first, second, to = match["first"], match["second"], language.words["to"]
-    if not match["end"] and int(second) >= _EARLIEST_EXPIRY and preceded(match, _BEFORE_EXPIRY):
+    if match[0] == "24/7" and not (language.region.day_first and preceded(match, _before_date(language))):
+        return f"{language.number(first)} {language.number(second)}"
+    may_be_expiry = not match["end"] and int(first) <= 12 and int(second) >= _EARLIEST_EXPIRY
+    is_padded_expiry = first[0] == "0" and preceded(match, r"\b(?i:expires|valid thru):? ")
+    if may_be_expiry and (language.region.day_first or is_padded_expiry or preceded(match, _BEFORE_EXPIRY)):
         return f"{language.number(first)}, {language.number(second)}"
     start = _day_and_month(language, first, second)
     if not (start and _is_date(language, match)):
@@ -114,7 +154,7 @@ def _is_date(language: Language, match: Match) -> bool:
     first, second, word = int(match["first"]), int(match["second"]), match["next"] or ""
     if is_score(language, match) or word in language.units:
         return False
-    if "0" in (match["first"][0], match["second"][0]):
+    if "0" in (match["first"][0], match["second"][0]) or word.startswith("at "):
         return True
     is_fraction = first < second and second in DENOMINATORS
     is_thing = word.islower() and word not in language.linking_words
@@ -123,6 +163,7 @@ def _is_date(language: Language, match: Match) -> bool:
     after_date = rf"\d/\d\d? (?:{language.words['to']}|{language.symbols['&']}) "
     if match["end"] or preceded(match, rf"{_before_date(language)}|{after_date}"):
         return True
-    is_in_order = (second if language.region.day_first else first) <= 12
+    # Where the day comes first, people pad a date with zeros.
+    is_in_order = first <= 12 and not language.region.day_first
     is_out_of = first == second or (first < second and second in (5, 10, 20))
     return is_in_order and not (is_fraction or is_out_of)

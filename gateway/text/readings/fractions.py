@@ -4,7 +4,7 @@ import unicodedata
 from functools import partial
 
 from ..languages.language import DOT, NEXT, NUMBER_END, Language
-from ..rules import Match, Reading, Rule, preceded
+from ..rules import Match, Reading, Rule, compiled, preceded
 from .units import unit_nouns, unit_pattern
 
 GLYPHS = "½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
@@ -41,9 +41,7 @@ def _fraction(language: Language, match: Match) -> Reading | None:
     if symbol:
         nouns = language.inches if symbol in ('"', "in") else unit_nouns(language, symbol)
         noun = nouns[bool(match["whole"]) and not is_before_noun]
-    is_thing = (
-        word.isalpha() and word[1:].islower() and word not in language.linking_words and word[-1] != "s"
-    )
+    is_thing = compiled(language.cues.portion).fullmatch(word) and word not in language.linking_words
     if not (match["whole"] or is_before_noun) and (noun or (is_thing and denominator <= 4)):
         words = language.fraction_of(numerator, denominator, noun or word)
     else:

@@ -13,7 +13,7 @@ _GROUP = regex.compile(r"[^\W_]+(?:_[^\W_]+)*")
 # "Your code is INVALID" has no code in it.
 _STATUS = one_of("""
     (?:IN|UN)?(?:VALID|ACTIVE|CORRECT|CONFIRMED|USED|AVAILABLE|LOCKED) NEVER EXPIRED REQUIRED MISSING PENDING
-    CANCELL?ED BLOCKED WRONG READY STILL ALWAYS
+    CANCELL?ED BLOCKED WRONG READY STILL ALWAYS [A-Z]+LY BELOW ABOVE AGAIN BEFORE
 """)
 _JOINED = r"[A-Z\d]{1,40}+(?:[-/.][A-Z\d]{1,40}+){0,7}+"
 # A group after a space has a digit, or is a bank's four letters before one that does.
@@ -52,8 +52,11 @@ def labelled(language: Language) -> list[Rule]:
         Rule(rf"(?!{_STATUS}\b)[A-Z]{{5,12}}{END}(?![-']| [A-Z]{{2}})", read, after=label),
         # order 48213, #4821
         Rule(
-            rf"(?=\d{{4}})(?!\d+000\b){_JOINED}{_SPACED}{ends}", read, rf"\b(?i:{cues.numbered}):? |[#°º] ?"
+            rf"(?=\d{{4}})(?!\d+000\b){_JOINED}{_SPACED}{ends}",
+            read,
+            rf"\b(?i:{cues.numbered}):? \(?|[#°º] ?",
         ),
+        Rule(rf"\d{{3}}(?: \d{{3}}){{1,4}}{ends}", read, after=r"\b[nN]\.?[°º] ?"),
         Rule(rf"\d{{3,4}}{ends}(?!-)", read, after=rf"{flight} (?:[A-Z\d]{{2}} ?)?|\b[Ee]rror "),
         Rule(rf"\d{{3,8}}(?: \d{{3,4}})?{before_label}", read),  # 482913 is your code
         Rule(rf"{masks}(?P<digits>\d{{2,6}}){NUMBER_END}", partial(_masked, language)),  # ****1234

@@ -10,7 +10,7 @@ MAX_UNPARTED_QUANTITY_DIGITS = 9
 
 def rules(language: Language) -> list[Rule]:
     number = language.number_pattern
-    no_scale = r"(?<! (?:[48]K|\d+B)|\b[Aa] (?:5|10)[kK])"  # a 4K screen, flat 221B, a 5K run
+    no_scale = r"(?<! (?:[48]K|\d{4}K|\d+B|3M)|\b[Aa] (?:5|10)[kK])"  # 4K, a 2700K bulb, 221B, a 5K run
     exponent = r"[-+]\d{1,3}|(?<=\.\d+.)\d{1,3}|(?<=\b\d.)\d\d?"  # 12e45 is more likely a code.
     return [
         Rule(
@@ -29,19 +29,13 @@ def last_rules(language: Language) -> list[Rule]:
     counted = rf"(?:(?= (?P<counted>{language.cues.counted}|[=+×÷*])))?"
     return [
         Rule(rf"\d{{5,}}+(?![.,]\d){counted}", partial(_long_number, language)),
-        Rule(language.number_pattern, lambda match: apart(match, language.number(match[0]))),
+        Rule(language.number_pattern, lambda match: language.number(match[0])),
     ]
 
 
 def power(language: Language, exponent: str) -> str:
     sign = f"{language.words['minus']} " * exponent.startswith("-")
     return f"{language.words['power']} {sign}{language.number(exponent.lstrip('+-'))}"
-
-
-def apart(match: Match, words: str) -> str:
-    """Without a pause, 20 and then 5 would be heard as 25."""
-    before = match.string[match.start() - 2 : match.start()]
-    return f", {words}" if before[0].isdecimal() and before[1] == " " else words
 
 
 def _long_number(language: Language, match: Match) -> str:
@@ -51,7 +45,7 @@ def _long_number(language: Language, match: Match) -> str:
     is_cued = match["counted"] or preceded(match, rf"\b(?i:{cues.quantity})(?: {cues.is_})?:? |[=+×÷*] ?| -")
     is_quantity = is_round or (is_cued and len(digits) <= MAX_UNPARTED_QUANTITY_DIGITS)
     is_quantity = is_quantity and not preceded(match, LETTER)
-    return apart(match, language.number(digits) if is_quantity else language.spell(digits))
+    return language.number(digits) if is_quantity else language.spell(digits)
 
 
 def _scientific(language: Language, match: Match) -> str:
@@ -60,4 +54,4 @@ def _scientific(language: Language, match: Match) -> str:
 
 
 def _version(language: Language, match: Match) -> str:
-    return f" {language.words['version point']} ".join(map(language.number, match[0].split(".")))
+    return f" {language.words['point']} ".join(map(language.number, match[0].split(".")))

@@ -10,16 +10,24 @@ from .identifiers import in_groups
 def rules(language: Language) -> list[Rule]:
     international = r"\d{8,15}|\d{1,3}(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){7,10}\d{0,2}"
     is_amount = rf"{language.number_pattern}(?<=[.,]\d+)(?![ .-]?\d)"
-    american = r"\(\d{3}\)[ .-]?\d{3}[ .-]|\d{3}(?P<mark>[ .-])\d{3}(?P=mark)"
+    american = r"\(\d{3}\)[ .-]?\d{3}[ .-]|\d{3}(?P<mark>[ .-])\d{3}(?P=mark)|\d{3} \d{3}-"
     patterns = [
         rf"(?<![\w)])\+(?!{is_amount})(?:{international}){NUMBER_END}",  # +44 20 7946 0958
         rf"(?:1[ .-])?(?:{american})\d{{4}}{END}",  # (415) 555-0132
         rf"\(0\d{{1,4}}\)(?:[ -]?\d){{6,9}}{NUMBER_END}",  # (02) 5550 1234
         rf"(?<!\d[.,:])0(?:\d| 8(?=\d\d))(?:[ .-]?\d){{7,10}}{NUMBER_END}",  # 06 12 34 56 78
         rf"1[38]00 \d{{3}} \d{{3,4}}{NUMBER_END}",
+        rf"\d(?:-\d){{2,9}}{NUMBER_END}(?!-)",  # 9-1-1
         r"1-8\d\d(?=-[A-Z]{2})",  # 1-800-FLOWERS
     ]
-    return [Rule(rf"(?<![$€£]){pattern}", partial(_phone, language)) for pattern in patterns]
+    read, label = partial(_phone, language), rf"\b(?i:{language.cues.phone})(?: ?:| {language.cues.is_})? "
+    any_groups = (
+        rf"\d{{2,8}}(?:(?:[ /.-]| [/-] )\d{{2,8}}){{1,5}}{NUMBER_END}(?! ?[%€]| {language.cues.counted})"
+    )
+    return [
+        *(Rule(rf"(?<![$€£]){each}", read) for each in patterns),
+        Rule(rf"(?=\d{{3}}|\d\d[ .]){any_groups}", read, label),
+    ]
 
 
 def hyphenated(language: Language) -> list[Rule]:

@@ -17,15 +17,15 @@ def rules(language: Language) -> list[Rule]:
     # Not the T of "$5 T-shirts".
     scaled = rf"(?P<amount>{number})(?:(?: (?=\w\w))?(?P<scale>{scale}){END})?"
     low = rf"(?:(?P<low>{number})(?P<low_scale>{scale})?[-–](?P=currency)?(?!{number}%))?"
-    named = rf"(?: (?P<code>{codes}){END}| (?:dollar|euro)s?{END})?"
-    sign = r"(?P<sign>(?<![A-Z])[-–+])?"  # CAD-1234 is a code.
+    named = rf"(?: (?P<code>{codes}){END}| (?:de )?(?P<name>{any_of(_by_name(language))}){END})?"
+    sign = r"(?P<sign>(?<![A-Z])[-–+]|(?<=\$)\((?=[\d,.]{1,20}\)))?"  # CAD-1234 is a code.
     no_cents = r"[.,][-–]{1,2}(?!\w)"  # German's 5,- €
     # In "2 $5 bills" and "2 USD 5" the currency is the next number's.
     not_before_number = r"(?!\w|(?<=[$€£])[.-]?\d|(?<=[A-Z]{3}) -?\d)"
-    before = rf"(?![a-z])(?P<currency>{currency}) ?{sign} ?{low}{scaled}(?:{no_cents})?"
-    after = (
-        rf"(?<!{LETTER})(?P<amount>{number})(?:{no_cents}| ?(?P<scale>{scale}))? ?(?P<currency>{currency})"
-    )
+    late_sign = r"(?<=[.,]\d\d)(?P<sign>-)(?=[.,]? )"
+    before = rf"(?![a-z])(?P<currency>{currency}) ?{sign} ?{low}{scaled}(?:{no_cents}|{late_sign})?"
+    between = rf"(?:{no_cents}|{late_sign}| ?(?P<scale>{scale}))? ?"
+    after = rf"(?<!{LETTER}|\d[.,])(?P<amount>{number}){between}(?P<currency>{currency})"
     return [
         Rule(before + named, partial(_price, language)),
         Rule(after + not_before_number + named, partial(_price, language)),
@@ -35,6 +35,11 @@ def rules(language: Language) -> list[Rule]:
     ]
 
 
+def _by_name(language: Language) -> dict[str, str]:
+    """For "$20 dollars", and for "$20 dólares" where a $ would be pesos."""
+    return {name: key for key in ("EUR", "USD", "$") for name in language.currencies.get(key, ())}
+
+
 def _currency(language: Language, written: str) -> str:
     return language.region.dollar if written == "$" else CURRENCY_SIGNS.get(written, written)
 
@@ -42,6 +47,8 @@ def _currency(language: Language, written: str) -> str:
 def _price(language: Language, match: Match) -> Reading | None:
     groups = match.groupdict()
     currency = _currency(language, match["currency"])
+    if match["name"] and match["currency"] == "$":
+        currency = _by_name(language)[match["name"]]
     nouns = (language.full_currencies if match["currency"] == "US$" else language.currencies)[currency]
     if code := match["code"]:
         if match["currency"] not in CURRENCY_SIGNS:
@@ -50,16 +57,22 @@ def _price(language: Language, match: Match) -> Reading | None:
     is_range = bool(groups.get("low")) or preceded(match, r"\d[-–]")
     if not is_range and not _cents(language, match["amount"]) and language.describes_noun(match):
         nouns = nouns[0], nouns[0]
-    amount, scale, rest = _sum(language, match["amount"], match["scale"], currency, nouns)
+    in_words = partial(
+        _sum, language, currency, nouns, match["currency"] in language.usual_signs and not code
+    )
+    amount, scale, rest = in_words(match["amount"], match["scale"])
     reading = {"amount": amount, "scale": scale, "currency": "", "code": ""}
     reading[max(reading, key=match.start)] += f" {rest}"  # The currency's name comes last.
     if low := groups.get("low"):
-        amount, scale, rest = _sum(language, low, match["low_scale"], currency, nouns)
+        amount, scale, rest = in_words(low, match["low_scale"])
         is_whole = bool(_cents(language, low)) and not (scale or match["scale"])
         amount = language.number(low) if match["scale"] and not scale else amount
         reading["low"] = f"{amount} {scale} {rest * is_whole} {language.words['to']}"
-    if sign := groups.get("sign"):
-        reading["sign"] = language.symbols["+"] if sign == "+" else language.words["minus"]
+    if sign := match["sign"]:  # A bank may write it after the number.
+        first = "low" if low else "amount"
+        reading[first] = (
+            f"{language.symbols['+'] if sign == '+' else language.words['minus']} {reading[first]}"
+        )
     return reading
 
 
@@ -68,7 +81,7 @@ def _cents(language: Language, amount: str) -> int:
 
 
 def _sum(
-    language: Language, amount: str, scale: str | None, currency: str, nouns: tuple[str, str]
+    language: Language, currency: str, nouns: tuple[str, str], is_usual: bool, amount: str, scale: str | None
 ) -> tuple[str, str, str]:
     """The words for the amount, for its scale, and for the currency with any cents."""
     if scale:
@@ -78,7 +91,7 @@ def _sum(
     change = language.small_change.get(currency)
     if len(decimals) > 2 or (cents and change is None):
         words, noun = language.counted(amount, nouns)
-    elif change and cents and not whole.strip("0"):
+    elif is_usual and change and cents and not whole.strip("0"):
         words, noun = language.cents(cents, change, after_whole=False), ""
     else:
         words, noun = language.counted(whole.lstrip("0") or "0", nouns)

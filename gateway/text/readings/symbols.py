@@ -13,7 +13,20 @@ _MENU = one_of("""
     settings menu open go~to tap click select choose navigate under accounts? profile tab app paramètres
     ajustes einstellungen
 """)
-_DIAL = one_of("dial dialing press call enter or use composez marque")
+_DIAL = one_of("dial dialing press call composez marque")
+
+
+def keys(language: Language) -> list[Rule]:
+    """What is to be typed: *67, 1234# or one of !@#$%."""
+
+    def on_keypad(match: Match) -> str:
+        return " ".join(language.words["hash"] if key == "#" else language.spell(key) for key in match[0])
+
+    return [
+        Rule(r"\*#?\d{1,4}#?(?!\d)|\d{2,8}#", on_keypad, after=rf"\b(?i:{_DIAL}|enter|use|or) "),
+        Rule(r"#\d{1,4}#?(?!\d)", on_keypad, after=rf"\b(?i:{_DIAL}) "),
+        Rule(r"(?<![^ (])(?=[!?]*[@#$%^&])[!@#$%^&*?]{4,12}", lambda m: ", ".join(map(language.spell, m[0]))),
+    ]
 
 
 def rules(language: Language) -> list[Rule]:
@@ -33,14 +46,19 @@ def rules(language: Language) -> list[Rule]:
         Rule(r"#(?= ?\d)", words["number"]),
         Rule(r"#(?=[ .,:])", words["number"], after=rf"\b(?i:{cues.numbered}|{cues.code}) "),
         Rule(r"#(?=[ .,)])", words["hash"], after=r"[ (\d]"),
-        Rule(r"\*\d{2,3}(?!\d)", lambda match: language.spell(match[0]), after=rf"\b(?i:{_DIAL}) "),
         Rule(r"\*(?=[ .,)])", words["star"], after=r"[ (]"),
         Rule(r"~(?= ?[$€£]?-?\.?\d)", words["about"]),
-        Rule("⋆", words["stars"]),
+        Rule(
+            "⋆+",
+            lambda m: f"{language.cardinal(len(m[0])) if len(m[0]) > 1 else ''} {words['stars']}".strip(),
+        ),
+        Rule(
+            r"[-_](?= (?:key|sign|or|and|in)\b|[.,] )", lambda m: language.spell(m[0]), r"\b(?i:the|use|or) "
+        ),
         Rule(YES, words["yes"]),
         Rule(NO, words["no"]),
         Rule(r":(?=\d)", words["ratio"], after=r"\d"),
-        Rule(r"\.(?=\d)", words["version point"], after=r"\d"),
+        Rule(r"\.(?=\d)", words["point"], after=r"\d"),
         # Settings > Wi-Fi
         Rule(r""">(?= ?["']?i?\p{Lu})""", ",", after=rf"""{LETTER}[\w)]["']? ?(?<!<[^ ]{{1,40}})"""),
         Rule(r">(?! ?[$€£]?\d)", ",", after=rf"{in_menu}{LETTER}{{2}} "),

@@ -5,7 +5,6 @@ from functools import partial
 from ..languages.language import DOT, NEXT, Language
 from ..languages.tables import word_set
 from ..rules import END, LETTER, Match, Reading, Rule, any_of, followed, one_of, preceded
-from .numbers import apart
 
 # In another case these are other things: MM is a million, and Mo a name.
 _EXACT_CASE = word_set("mm ms mi mo ha mp ma mw nm ng cl dl hp px mos sec min cal gal mbps")
@@ -27,8 +26,11 @@ def unit_nouns(language: Language, symbol: str) -> tuple[str, str]:
 
 def rules(language: Language) -> list[Rule]:
     amount = rf"(?<!{LETTER}(?<!\d[xXhm]))(?P<amount>{language.number_pattern})"
-    unit = rf"(?P<unit>{unit_pattern(language)})(?!'|[.-]{LETTER}{{1,2}}\b)"
+    unit = rf"(?P<unit>{unit_pattern(language)})(?!'|[.-]{LETTER}{{1,2}}\b|(?<= \w)-{LETTER})"
     return [
+        Rule(
+            r"\d{1,4}(?=[a-z]\b)", lambda m: language.number(m[0]), after=r"(?:§|straße|str\.|[Ss]ection) ?"
+        ),
         Rule(rf"{amount}(?P<gap>[ -])?{unit}{DOT}{NEXT}", partial(_measure, language)),
         Rule(rf"(?<![\w/.-]){_CLEAR_UNIT}{END}(?![-/.]\w)", partial(_lone_unit, language)),
         *_sizes(language),
@@ -59,7 +61,7 @@ def _measure(language: Language, match: Match) -> Reading | None:
     if match["gap"] == "-" or language.describes_noun(match):
         nouns = nouns[0], nouns[0]
     amount, unit = language.counted(match["amount"], nouns)
-    return {"amount": apart(match, amount), "unit": unit + language.stop(match)}
+    return {"amount": amount, "unit": unit + language.stop(match)}
 
 
 def _time_or_length(language: Language, match: Match) -> str | None:

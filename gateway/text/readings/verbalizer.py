@@ -3,7 +3,8 @@
 from functools import cache
 
 from ..languages.language import Language
-from ..rules import LETTER, RuleSet
+from ..rewriter import Edit
+from ..rules import LETTER, Rule, RuleSet, any_of, compiled
 from . import (
     abbreviations,
     addresses,
@@ -22,15 +23,37 @@ MAX_HELD_CHARACTERS = 300
 MAX_STARTS = 200
 
 
-@cache
-def verbalizer(language: Language) -> RuleSet:
+class Verbalizer(RuleSet):
+    def __init__(self, language: Language) -> None:
+        # No rule spans lines: one that ends with 2 makes no date with one that starts "May I".
+        starts = rf"{LETTER}+|\d+|\S"
+        super().__init__(_rules(language), starts, MAX_STARTS, MAX_HELD_CHARACTERS, spans_gaps=False)
+        tens = any_of(language.cardinal(value).split()[-1] for value in range(20, 101, 10))
+        self._after_number = compiled(rf"(?<=(?:\d|\b(?i:{tens})) )[\d$€£]")
+
+    def scan(self, text: str, start: int, final: bool) -> tuple[list[Edit], int]:
+        edits, undecided = super().scan(text, start, final)
+        for edit in edits:
+            # Without a pause, 20 and then 5 would be heard as 25.
+            if edit.parts and self._after_number.match(text, edit.start):
+                at, words = edit.parts[0]
+                edit.parts[0] = at, f", {words}"
+        return edits, undecided
+
+
+verbalizer = cache(Verbalizer)
+
+
+def _rules(language: Language) -> list[Rule]:
     """The surer a rule is of what it sees, the earlier it comes."""
-    rules = [
+    return [
         *identifiers.passwords(language),
+        *symbols.keys(language),
         *addresses.rules(language),
         *dates.whole_dates(language),
         *identifiers.labelled(language),
         *phones.rules(language),
+        *dates.not_times(language),
         *language.own_rules(),
         *dates.rules(language),
         *prices.rules(language),
@@ -45,5 +68,3 @@ def verbalizer(language: Language) -> RuleSet:
         *dashes.rules(language),
         *symbols.rules(language),
     ]
-    # No rule spans lines: one that ends with 2 makes no date with one that starts "May I".
-    return RuleSet(rules, rf"{LETTER}+|\d+|\S", MAX_STARTS, MAX_HELD_CHARACTERS, spans_gaps=False)

@@ -75,7 +75,10 @@ def test_text_frames_break_tags_and_the_zero_byte(server, oracle):
         client.socket.send(text)
         client.socket.send(b"\0")
         reply = client.finish()
-    assert_close(reply.pcm, np.ravel(moshi_says(oracle, text).pcm))
+    with_commas = (
+        'We’ll meet , maybe, at 9:45 <break time="0.8s"/> or , never'  # for the brackets and the colon
+    )
+    assert_close(reply.pcm, np.ravel(moshi_says(oracle, with_commas).pcm))
     assert reply.words == ["We’ll", "meet", "(maybe)", "at", "9:45", "or", ":", "never"]
 
 

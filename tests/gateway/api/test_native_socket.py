@@ -88,8 +88,8 @@ def test_the_voices_are_listed_for_those_with_a_key(piper_server):
 def test_contexts_share_a_socket_and_keep_their_own_settings(socket):
     settings = [
         {},
-        {"speed": 2},
-        {"pronunciations": {"two": "tree"}},
+        {"speed": 2, "language": ""},
+        {"pronunciations": {"two": "tree"}, "language": "ja"},
         {"language": "fr", "sample_rate": 8000},
     ]
     for id, each in enumerate(settings):
@@ -101,7 +101,7 @@ def test_contexts_share_a_socket_and_keep_their_own_settings(socket):
         socket.send("end", id)
     replies = [socket.until("done", id) for id in range(4)]
     assert [reply.spoken for reply in replies] == [
-        "One two 3.",
+        "One two three.",  # in the voice's language
         "One two 3.",
         "One tree 3.",
         "One two trois.",

@@ -61,7 +61,7 @@ def test_a_segment_that_has_been_heard_is_not_rewound():
 
 
 def test_every_piece_comes_back_once_and_one_with_nothing_to_say_takes_no_time():
-    stream = speaking("( 9:45 ) ok")
+    stream = speaking("( 9:45 🙂 ok")
     stream.text.end()
     assert stream.take_commands() == [Push(0, [Word("9"), Word("45"), Word("ok")]), EndInput(0)]
     for time in [(0.2, 0.4), (0.4, 0.9), (1.0, 1.5)]:
@@ -70,7 +70,7 @@ def test_every_piece_comes_back_once_and_one_with_nothing_to_say_takes_no_time()
     assert events == [
         Spoken("(", "", 0, 0),
         Spoken("9:45", "9 45", 0.2, 0.9),
-        Spoken(")", "", 0.9, 0.9),
+        Spoken("🙂", "", 0.9, 0.9),
         Spoken("ok", "ok", 1, 1.5),
     ]
 

@@ -3,7 +3,7 @@
 import regex
 
 from ...rules import END, Match, Rule, one_of, preceded
-from ..language import DOT, Language, roman
+from ..language import Language, roman
 from ..tables import word_set
 
 _ROMAN = rf"(?=[IVXL])L?X{{0,3}}(?:IX|IV|V?I{{0,3}})(?<![^IVXL]|\bL){END}(?!'(?!s)\w|-\d)"  # not "I'm"
@@ -55,11 +55,6 @@ def rules(language: Language) -> list[Rule]:
         Rule(rf"(?![IX]\b){_ROMAN}", ordinal, after=rf"\b{_REGNAL_NAME} "),  # Henry VIII
         Rule(rf"III?{END}", ordinal, after=rf"\b(?:Mr|Dr|Rev)\.? (?:{name} ){{1,3}}"),
         Rule(rf"(?<![\w-])(?:III?|VIII?|XIII?){END}", cardinal),  # Unlike IV, these are nothing else.
-        # U.S.
-        Rule(
-            rf"(?<![\w.])(?P<letters>(?:\p{{Lu}}\.){{1,5}}\p{{Lu}}){END}{DOT}",
-            lambda match: match["letters"].replace(".", " ") + language.stop(match, among_names=True),
-        ),
     ]
 
 

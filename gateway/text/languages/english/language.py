@@ -22,6 +22,7 @@ class English(Language):
     number_pattern = f"(?>{'|'.join(_NUMBER_FORMS)})"
     words, symbols, marks = tables.WORDS, tables.SYMBOLS, tables.MARKS
     scales, small_change = tables.SCALES, tables.SMALL_CHANGE
+    usual_signs = "$£₹"
     unit_symbols, own_units, own_currencies = tables.UNIT_SYMBOLS, tables.UNITS, tables.CURRENCIES
     abbreviations, cues = tables.ABBREVIATIONS, tables.CUES
     linking_words, sentence_starters = tables.LINKING_WORDS, tables.SENTENCE_STARTERS

@@ -9,8 +9,10 @@ from ..tables import forms, table
 SIDES = table("W: wide; D: deep; H: high; L: long")
 SMALL_COINS = forms("p: penny | pence; c: cent~")
 PERIODS = table("d day: a day; wk week: a week; mo month: a month; yr year: a year; hr hour: an hour")
+RESULTS = {"+": "positive", "-": "negative"}
+_TESTED = r"\b(?:AB|O|Rh|HIV|(?i:blood|type)\b[^.]{0,30}\b[AB])"  # An A+ is also a grade.
 _TIMES = {"1": "once", "2": "twice"}
-_DOSE = r"\d ?(?i:mg|ml|mcg|tablets?|capsules?|puffs?)"
+_DOSE = r"\d ?(?i:mg|ml|mcg|tabs?|tablets?|capsules?|puffs?)"
 _SIDE = r"""\d(?:"| ?(?:in\.?|cm|mm|ft))"""
 
 
@@ -27,6 +29,12 @@ def _lengths(language: Language) -> list[Rule]:
     def height(match: Match) -> Reading:
         return {"feet": f"{language.number(match['feet'])} foot", "inches": language.number(match["inches"])}
 
+    def trousers(match: Match) -> Reading:
+        return {
+            "waist": f"{language.number(match['waist'])} W by",
+            "leg": f"{language.number(match['leg'])} L",
+        }
+
     def mark(match: Match) -> Reading | None:
         """In `press "1"` the mark closes a quotation."""
         quote = match["unit"][0]
@@ -40,6 +48,7 @@ def _lengths(language: Language) -> list[Rule]:
         Rule(rf"{amount} (?P<unit>in){END}{DOT}", inches, after=r'[\d"] ?[x×] ?|\d ft\.? '),
         Rule(rf"""{amount}(?P<unit>"|''|'(?!\w)){NEXT}""", mark),
         Rule(rf"[WDHL]{END}(?![-'])", lambda match: SIDES[match[0]], after=rf"{_SIDE} ?"),  # 30" W x 12" D
+        Rule(r"(?P<waist>\d\d)W ?[x×/] ?(?P<leg>\d\d)L\b", trousers),
         Rule(r"[x×](?= ?\d)", "by", after=rf"{_SIDE} ?[WDHL] "),
     ]
 
@@ -52,18 +61,15 @@ def _medicine(language: Language) -> list[Rule]:
     def every(match: Match) -> str:
         return f"every {' to '.join(map(language.number, match.captures('hours')))} hours"
 
-    def blood_pressure(match: Match) -> str | None:
-        if int(match["high"]) <= int(match["low"]) or preceded(match, rf"\b(?i:{language.cues.score}) "):
-            return None
-        return f"{language.number(match['high'])} over"
-
     period = rf" ?/ ?(?P<period>{any_of(PERIODS)}){END}|(?= (?:daily|weekly|a|per)\b)"
     return [
         Rule(rf"(?<![\w.])(?P<count>\d\d?)[xX×](?:{period})", how_often),  # 3x/day
         Rule(rf"[qQ]\.?(?P<hours>\d\d?)(?:-(?P<hours>\d\d?))?\.?[hH](?:rs?)?{END}", every),  # q4-6h
         Rule(rf"(?:BID|bid){END}", "twice a day", after=rf"{_DOSE}(?: PO| po)? "),
+        Rule(r"x(?= ?\d\d? (?:day|week))", "for", after=r"\b(?:[BTQ]ID|daily|day) "),
+        Rule(r"[+-](?=[.,;)]? )", lambda match: RESULTS[match[0]], after=_TESTED),
+        Rule(r"\((?P<sign>[+-])\)", lambda match: f"({RESULTS[match['sign']]})"),
         Rule(rf"(?:PO|po){END}", "by mouth", after=rf"{_DOSE} "),
-        Rule(r"(?P<high>[89]\d|[12]\d\d)/(?=(?P<low>[4-9]\d|1[0-4]\d)(?![.,/]?\d))", blood_pressure),
     ]
 
 
@@ -75,7 +81,7 @@ def _money(language: Language) -> list[Rule]:
             lambda match: _measure(language, SMALL_COINS[match["unit"]], match),
         ),
         Rule(rf"pp{END}", "per person", after=r"[$€£][\d.,]{1,12} ?"),
-        Rule(rf"(?<!\d ?)(?:1/2{NUMBER_END}|½)(?= (?:off|price|an?|the)\b)", "half"),
+        Rule(rf"(?<!\d ?)(?:1/2{NUMBER_END}|½)(?= (?:off|price|full|empty|done|an?|the)\b)", "half"),
     ]
 
 

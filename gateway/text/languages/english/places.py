@@ -14,6 +14,11 @@ STREETS = table("""
     Trl: Trail; Cres: Crescent; Plz: Plaza; Ctr: Center
 """)
 BEFORE_NAMES = {"St": "Saint", "Dr": "Doctor"}
+SAINTS = word_set("""
+    Andrew Andrews Anne Anthony Augustine Catherine Charles Clair Cloud Croix David Elizabeth Francis George
+    James John Johns Joseph Jude Kitts Lawrence Louis Lucia Luke Mark Martin Mary Michael Patrick Paul Peter
+    Petersburg Regis Thomas Vincent
+""")
 DIRECTIONS = table(
     "N: North; S: South; E: East; W: West; NE: Northeast; NW: Northwest; SE: Southeast; SW: Southwest"
 )
@@ -42,7 +47,7 @@ _HOUSE = r"\b\d{1,5}[A-Z]? "
 _ADDRESS = rf"{_HOUSE}(?:{_NAME} ){{1,4}}(?<![AP]M |[A-Z]T |\. |day )|(?<!\p{{Lu}}\w+ )\b\d+(?:st|nd|rd|th) "
 _CITY = r"\p{Lu}\p{Ll}{2,20}"
 _ROOM = one_of(
-    r"seats? room rm\.? apt\.? apartment flat gate unit suite ste\.? platform row size route highway"
+    r"seats? room rm\.? apt\.? apartment flat gate unit suite ste\.? platform row size route highway exit"
 )
 
 
@@ -56,15 +61,19 @@ def _streets(language: Language) -> list[Rule]:
         r"(?P<digits>\d{1,5})(?P<letter>[A-Z])?",
         rf"(?= (?:{_NAME} ){{0,4}}{_STREET}{END})",
     )
-    not_counted = rf"(?![%-]|(?<=\d) {language.cues.counted})"
-    earlier_rooms = r"(?:\d\d?[A-Z](?:,| and|, and| or| to) ){0,4}"
+    not_counted = rf"(?![%-]|(?<=\d) (?:{language.cues.counted}|{any_of(language.units)}{END}))"
+    earlier_rooms = r"(?:\d\d?[A-Z](?:-|(?:,| and|, and| or| to) )){0,4}"
 
     def in_full(match: Match) -> str:
         return (DIRECTIONS | STREETS)[match["name"]] + language.stop(match)
 
     return [
         Rule(rf"(?<![\w.,:/$]){number}{before_street}", in_pairs),
-        Rule(rf"{number}{NUMBER_END}{not_counted}", in_pairs, rf"\b(?i:{_ROOM})[:,]? #?{earlier_rooms}"),
+        Rule(
+            rf"{number}{NUMBER_END}{not_counted}",
+            in_pairs,
+            rf"\b(?i:{_ROOM})(?:[:,]| is(?= \d\d?[A-Z]))? #?{earlier_rooms}",
+        ),
         Rule(rf"{direction}\.?{before_street}", in_full, after=_HOUSE),  # 450 W. 33rd St.
         Rule(rf"{direction}{END}(?![-']){DOT}", in_full, after=rf"{_NAME} {_STREET}\.? "),  # Oak Ave. NW
         Rule(rf"(?P<name>St|Dr){END}(?P<dot>\.)?{NEXT}", partial(_street_or_title, language)),
@@ -112,7 +121,11 @@ def _street_or_title(language: Language, match: Match) -> str:
     is_initial = word and len(word[0]) == 2 and word[0][1] == "."
     others = (language.sentence_starters, ADDRESS_WORDS, DIRECTIONS)
     is_before_name = is_initial or (word and not any(word[0].rstrip(".") in each for each in others))
-    if is_before_name and not preceded(match, _ADDRESS):
+    # After a name, only a known saint makes "St." a title: "Main St. Pharmacy".
+    is_after_street = preceded(
+        match, rf"{_ADDRESS}|\b(?:on|off|along|onto) (?:{_NAME} ){{1,2}}(?<!day |\. )"
+    ) or (name == "St" and word and word[0].rstrip(".") not in SAINTS and preceded(match, rf"\w {_CITY} "))
+    if is_before_name and not is_after_street:
         return BEFORE_NAMES[name]
     is_street = name == "St" or preceded(match, rf"{_NAME} (?<!\. )")
     return (STREETS if is_street else BEFORE_NAMES)[name] + language.stop(match)

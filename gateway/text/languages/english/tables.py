@@ -5,13 +5,13 @@ from ..language import Abbreviations, Cues
 from ..tables import forms, table, word_set
 
 WORDS = table("""
-    point: point; version~point: point; minus: minus; to: to; ratio: to; times: times; by: by; per: per
+    point: point; comma: point; minus: minus; to: to; ratio: to; times: times; by: by; per: per
     out~of: out of; number: number; about: about; star: star; hash: pound; ending~in: ending in
     power: to the power of; stars: stars; yes: yes; no: no
-    extension: extension; date~and~year: {}, {}
+    over: over; extension: extension; date~and~year: {}, {}
 """)
 SYMBOLS = table("""
-    &: and; +: plus; = ==: equals; %: percent; @: at; ×: times; ÷: divided by; ±: plus or minus
+    №: number; &: and; +: plus; = ==: equals; %: percent; @: at; ×: times; ÷: divided by; ±: plus or minus
     +/-: plus or minus; <: less than; >: greater than; <= ≤: less than or equal to
     >= ≥: greater than or equal to; ≈: about; ≠ !=: is not equal to; ² ^2: squared; ³ ^3: cubed
     √: the square root of; ∞: infinity; π: pi; §: section; °: degrees; °C: degrees Celsius
@@ -56,7 +56,8 @@ ABBREVIATIONS = Abbreviations(
         vol.: volume; ch. chap.: chapter; fig.: figure; sec. sect.: section; art.: article; p. pg: page
         pp.: pages; para.: paragraph; ver. v.: version; rte rt.: route; hwy: highway; flt: flight
         ref.: reference; tel: telephone; ph.: phone; conf.: confirmation; exp: expires; est.: estimated
-        min.: minimum; max.: maximum; ca.: circa; nos.: numbers; inv.: invoice; bal.: balance
+        min.: minimum; max.: maximum; ca.: circa; arr.: arrival; dep.: departure; nos.: numbers
+        inv.: invoice; bal.: balance
     """),
     leading=table("""
         e.g. e.g eg.: for example; i.e. i.e: that is; vs: versus; approx: approximately; cf.: compare
@@ -72,10 +73,10 @@ ABBREVIATIONS = Abbreviations(
         misc.: miscellaneous; govt: government; intl int'l: international; mgr: manager; mgmt: management
         asst: assistant; assn: association; univ.: university; ea.: each; hrs: hours; mins: minutes
         msg: message; txn: transaction; Rx: prescription; N/A n/a: not applicable; Ph.D PhD: P H D
-        asap ASAP: A S A P; A/C: A C; Ctrl: Control; Cmd: Command; Esc: Escape; Fn: Function
-        p.a.: per annum; y/o: years old; b.i.d: twice a day; t.i.d TID: three times a day
-        q.i.d QID: four times a day; q.d: once a day; p.r.n prn PRN: as needed; p.o.: by mouth
-        q.h.s qhs QHS: at bedtime; q.o.d: every other day
+        asap ASAP: A S A P; A/C: A C; Ctrl: Control; Tue Tues: Tuesday; Thu Thur Thurs: Thursday
+        Fri: Friday; Cmd: Command; Esc: Escape; Fn: Function; p.a.: per annum; y/o: years old
+        b.i.d: twice a day; t.i.d TID: three times a day; q.i.d QID: four times a day; q.d: once a day
+        p.r.n prn PRN: as needed; p.o.: by mouth; q.h.s qhs QHS: at bedtime; q.o.d: every other day
     """),
 )
 
@@ -111,23 +112,30 @@ CUES = Cues(
     is_=one_of("is are was were will~be should~be reads as"),
     numbered=one_of(r"""
         order account acct\.? ticket invoice claim case policy flight booking reservation tracking routing
-        check cheque card group error transaction prescription number lot item model unit
+        check cheque card visa mastercard amex group error transaction prescription number lot item model unit
     """),
+    phone=one_of(r"phone telephone tel\.? fax mobile"),
     password=one_of("password passphrase passcode username user~name key"),
     lettered=one_of("""
         plan option part type class grade vitamin gate terminal concourse zone group row section building size
         level lot wing tower press reply hepatitis schedule appendix or and
     """),
     date=one_of(r"""
-        on by until till through thru due from valid before after since starting effective dated for date
+        on until till through thru due valid before after since starting effective dated for dates?(?:~is)?
         (?:arriv|expir|renew|begin|end|start|ship|depart|return|deliver|post|clos)[a-z]{0,4}
+        (?<!\b(?:reduc|increas|decreas|rais|lower|cut|drop|dos|off)[^.]{0,30})(?:by|from)
     """),
     score=one_of("scored? rated rating step page question part item attempt pain level grade"),
+    ratio=one_of("ratio scale odds dilute diluted? dilution titer mix(?:ed)? concentration"),
     quantity=one_of("""
         about around over under nearly almost roughly approximately exactly only than total totals? of balance
-        population sum earned saved reached worth equals
+        population mileage odometer amount salary income limit sum earned saved reached worth equals
     """),
     counted=rf"(?:(?!{one_of(' '.join(sorted(LINKING_WORDS)))}\b)[a-z]{{3,20}} )??{_PLURAL}",
+    portion=one_of("""
+        tablet tab pill capsule dose cup glass teaspoon tablespoon scoop spoon packet bottle can slice
+        serving inch foot mile acre pound ounce gallon liter litre hour day year turn tank size block
+    """),
     of=word_set("of"),
     duration=one_of("""
         wait waits waited for every within after in takes? took timeout delay latency lasts? about hold

@@ -27,18 +27,22 @@ def rules(language: Language) -> list[Rule]:
     day = rf"{DAY}{SUFFIX}?{NUMBER_END}(?!%)"
     earlier_day = rf"\d\d?{SUFFIX}?(?: ?[-–] ?| (?:to|and|or|through|&) )"
     day_first = rf"(?<!\d[.,:/])(?:(?P<low>\d\d?){SUFFIX}?[-–])?{DAY}{SUFFIX}?(?: (?P<of>of) |[ -])"
-    then_month = rf"(?P<name>{month}){END}(?! \d\d?\b(?!:))(?:-(?P<year>\d{{4}}|\d\d){END})?"
+    then_month = rf"(?P<name>{month}){END}(?! \d\d?\b(?!:))"
 
     def ordinal(match: Match) -> str:
         return language.ordinal(int(match["day"].replace(",", "")))
 
     return [
         Rule(rf"(?:{_CLOCK}|{hour}) ?{_HALF_DAY}", time),
-        Rule(rf"(?<!:){_CLOCK}(?!\d|:\d)(?: ?(?:hrs|h){END})?", time),
+        Rule(rf"(?<!:){_CLOCK}(?!\d|:\d|,\d{{3}})(?: ?(?:hrs|h){END})?", time),
+        Rule(r"(1?\d)a[-–](1?\d)p\b", lambda m: "{} AM to {} PM".format(*map(language.number, m.groups()))),
+        Rule(
+            r"(?P<hour>[01]\d|2[0-3])(?P<minute>[0-5]\d) ?(?:hrs|hours)\b", time, after=r"\b(?i:at|by|until) "
+        ),
         Rule(rf"[AaPp]\.[Mm]{END}{DOT}", lambda match: f"{match[0][0].upper()}M{language.stop(match)}"),
         Rule(day, ordinal, after=rf"(?<!\b[Ii]n )\b{month}\.? "),  # not "in May 20 people left"
         Rule(rf"{day}(?! {language.cues.counted})", ordinal, after=rf"\b{month}\.? {earlier_day}"),
-        Rule(day_first + then_month, partial(_day_then_month, language)),  # 5-7 March, 15-Mar-2026
+        Rule(day_first + then_month, partial(_day_then_month, language)),  # 5-7 March
         Rule(rf"(?P<day>\d{{1,12}}(?:,\d{{3}}){{0,3}})(?:{SUFFIX}|[ºª]){END}", ordinal),
         Rule(rf"(?:(?P<decade>(?:1\d|20)\d0)|'(?P<decade>[2-9]0))'?s{END}", partial(_decade, language)),
         Rule(rf"(?P<decade>[2-9]0)'?s{END}", partial(_tens, language)),
@@ -72,11 +76,8 @@ def _season(language: Language, match: Match) -> str | None:
 
 
 def _time(language: Language, match: Match) -> Reading:
-    hour, minute, second = (int(match[name] or 0) for name in ("hour", "minute", "second"))
+    hour, minute, second = (int(match.groupdict().get(name) or 0) for name in ("hour", "minute", "second"))
     words, half = language.cardinal(hour), match.groupdict().get("half")
-    if not half and preceded(match, r"\b(?i:ratio|scale|odds)(?: of| is)?:? "):
-        parts = (part for part in (match["hour"], match["minute"], match["second"]) if part)
-        return " to ".join(map(language.number, parts))
     if match[0] == "00:00":
         return "midnight"
     if (
@@ -103,7 +104,6 @@ def _day_then_month(language: Language, match: Match) -> Reading:
         "day": f"{'the ' if match['low'] else article}{day}",
         "of": "of",
         "name": language.short_months.get(name, name),
-        "year": language.year(match["year"] or "0"),
     }
 
 

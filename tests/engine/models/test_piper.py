@@ -186,5 +186,6 @@ def test_speakers_on_a_server_share_one_file_and_each_has_its_gain(tmp_path):
         assert np.corrcoef(heard)[0, 1:].max() < 0.99
         np.testing.assert_array_equal(server.speak(TEXT, seed=1).pcm, heard[2])
         np.testing.assert_allclose(server.say(TEXT, voice="trio#ann", seed=1).pcm, heard[0], atol=1e-4)
-        assert "no speaker 'cy'" in server.say(TEXT, voice="trio#cy").messages[0]["message"]
+        with server.connect(voice="trio#cy") as client:
+            assert "no speaker 'cy'" in client.receive()["message"]
         assert "no speaker 'cy'" in server.invoke("piper", text=TEXT, speaker="trio#cy").text

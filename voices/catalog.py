@@ -1,5 +1,6 @@
 """The voices of several sources by name, as of the last look at them. It reads only their settings."""
 
+import logging
 from dataclasses import dataclass, field
 from functools import lru_cache
 from multiprocessing.pool import ThreadPool
@@ -10,6 +11,8 @@ from ..common.errors import RequestError, SetupError
 from .formats import VoiceFormat, canonical_name, without_audio_suffix
 from .sources import DOWNLOAD_THREADS, Listing, Snapshot, Source
 from .traits import SPEAKER_MARK, Traits
+
+logger = logging.getLogger(__name__)
 
 MAX_NAME_CHARACTERS = 400
 
@@ -147,9 +150,11 @@ class Catalog:
                 self.read_traits(entry)
 
     def read_traits(self, entry: VoiceEntry) -> None:
-        """Bad settings are reported when the file is checked. The last good version then stands in for it."""
+        """The last good settings stand in for bad ones. Those that a voice needs fail its check later."""
         if entry.settings_path:
             try:
                 entry.traits = self._format.read_traits(entry.source.fetch(entry.settings_path))
-            except (RequestError, SetupError):
+            except (RequestError, SetupError) as error:
+                if not self._format.needs_settings:
+                    logger.warning("ignoring the settings of the voice %r: %s", entry.name, error)
                 entry.traits = self.entries.get(entry.name, entry).traits

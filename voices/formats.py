@@ -77,6 +77,8 @@ class VoiceFormat(ABC):
 
     # Whether an upload deletes an older file of the same voice that has another suffix.
     removes_replaced_file: ClassVar[bool] = False
+    # Whether bad settings reject a voice. Otherwise a JSON file of the same name may be anything.
+    needs_settings: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -139,7 +141,7 @@ class VoiceFormat(ABC):
             raise RequestError(candidate.refusal if candidate else f"this model takes {self.takes}")
         try:
             voice = self.parse(file, version)
-            if settings := self.settings_file(file):
+            if self.needs_settings and (settings := self.settings_file(file)):
                 self.read_traits(settings)
             return voice
         except OSError as error:

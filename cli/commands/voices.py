@@ -44,8 +44,11 @@ def list_voices(
     model: VoicesModelOption = None,
     voices: VoicesOption = None,
     voice_encoder: VoiceEncoderOption = None,
+    languages: Annotated[
+        bool, typer.Option("--languages", help="Add a tab and each one's language.")
+    ] = False,
 ) -> None:
-    """Print each voice's name and language, and on standard error each rejected file with the reason."""
+    """Print each voice's name, and on standard error each rejected file with the reason."""
     if url and not voices:
         listing = _ask(url, "GET", "", api_key)
     else:
@@ -53,7 +56,8 @@ def list_voices(
         library.check_all()
         listing = library.describe()
     for voice in listing["voices"]:
-        typer.echo("\t".join(map(_shown, filter(None, (voice["name"], voice.get("language"))))))
+        columns = [voice["name"], voice.get("language") or ""] if languages else [voice["name"]]
+        typer.echo("\t".join(map(_shown, columns)))
     for rejected in listing["rejected"]:
         typer.echo(_shown(f"Rejected {rejected['file']}: {rejected['reason']}"), err=True)
 

@@ -60,7 +60,7 @@ def test_the_flags_are_pinned():
         "--target-percent --seconds --words --spread-percent --tokens-per-second --barge-in-percent "
         "--buffer-ms --start-words --timeout --seed --processes --json --plot"
     )
-    assert flags("voices", "list") == "--url --api-key --model --voices --voice-encoder"
+    assert flags("voices", "list") == "--url --api-key --model --voices --voice-encoder --languages"
     assert flags("voices", "add") == "file --name --url --admin-key --model --voices --voice-encoder"
     assert flags("voices", "check") == "paths --model --voices --voice-encoder"
     assert flags("bench", "accuracy") == "--model --size --frames --device --audio"
@@ -103,6 +103,12 @@ def test_say_takes_a_speed_a_language_and_pronunciations(say, piper_server, tmp_
 def test_a_dry_run_prints_the_words_and_writes_no_file(say, tmp_path, arguments, words):
     done = say("--dry-run", "*sighs* -$2.", *arguments)
     assert (done.stdout, list(tmp_path.iterdir())) == (f"{words}\n", [])
+
+
+def test_voices_list_adds_languages_only_on_request(piper_server):
+    asked = ("voices", "list", "--url", piper_server.url, "--api-key", KEY)
+    assert run(*asked).stdout == "en_US-ljspeech-medium\n"
+    assert run(*asked, "--languages").stdout == "en_US-ljspeech-medium\ten-US\n"
 
 
 def test_say_needs_an_output_unless_it_is_a_dry_run():

@@ -259,14 +259,16 @@ def test_a_language_is_stated_beside_a_voice_and_known_before_the_voice_is_read(
         (b"[]", "not a JSON object"),
     ],
 )
-def test_a_bad_statement_of_language_is_rejected_and_the_last_good_one_stands(tmp_path, data, reason):
+def test_a_bad_statement_of_language_is_logged_and_the_voice_still_works(tmp_path, caplog, data, reason):
     write(tmp_path / f"a{SUFFIX}", embedding(1))
     write(tmp_path / "a.json", b'{"language": "de"}')
     library = open_library(tmp_path)
     write(tmp_path / "a.json", data)
-    assert reason in settled(library)[1][f"a{SUFFIX}"]
+    assert settled(library) == (["a"], {})
+    assert reason in caplog.text
     assert (library.language(library.find("a")), value(library, "a")) == ("de", 1)
-    assert settled(open_library(tmp_path))[0] == []
+    restarted = open_library(tmp_path)
+    assert (restarted.language(restarted.find("a")), value(restarted, "a")) == (None, 1)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO, ClassVar, NoReturn
 
 from ....common.errors import RequestError, SetupError
 from ....common.hub import download_file
@@ -18,6 +18,8 @@ GRAPH_FIELD, MAX_FIELDS = 7, 1000
 
 @dataclass(frozen=True)
 class PiperFormat(FileFormat):
+    needs_settings: ClassVar[bool] = True
+
     title: str = "Piper"
     suffix: str = ".onnx"
 

@@ -5,7 +5,7 @@ import unicodedata
 
 import regex
 
-from .marks import MASK
+from .marks import MASK, NO, YES
 
 _UNSPOKEN = regex.compile(
     r"\x1b\[[0-9;]*m"  # a terminal's colours
@@ -13,6 +13,7 @@ _UNSPOKEN = regex.compile(
     r"[\p{Cc}\p{Cf}\p{Co}\p{Cn}\p{Variation_Selector}\p{Emoji_Modifier}\u20e3\u3164\ufffc\ufffd]"
 )
 _HIDDEN = regex.compile(r"[•●·∙]{2,}")
+_TICK = regex.compile(r"(?:(?P<yes>[✅✓✔☑])|[❌✗✘❎🚫])\ufe0f?")
 _RATING = regex.compile(r"(?<=\d)[★⭐]|[★⭐]{2,5}(?=☆)|[★⭐]{3,5}")
 # These stand between words, so they leave a space.
 _PICTURE = regex.compile(r"[[\p{Extended_Pictographic}\p{So}•‣⁃¶]--[°℃℉№\u3380-\u33df]]+", regex.V1)
@@ -45,6 +46,8 @@ def simplify(text: str) -> str:
     # On its own, a minus sign must not turn into a dash, or a chevron into a quote.
     if (text.isascii() and text.isprintable()) or text in ("−", "›"):
         return text
+    if tick := _TICK.fullmatch(text):
+        return YES if tick["yes"] else NO
     text = _HIDDEN.sub(MASK, _UNSPOKEN.sub("", text.translate(_PLAIN_FORM)))
     text = _CIRCLED.sub(lambda number: f" {unicodedata.numeric(number[0]):.0f}, ", text)
     text = _PICTURE.sub(" ", _RATING.sub(lambda stars: "⋆" * len(stars[0]), _JAPANESE_MINUS.sub("-", text)))

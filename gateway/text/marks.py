@@ -5,6 +5,6 @@ They are from a private range that `simplify` drops from users' text, and none o
 
 SPEAKERS = ("\ue001", "\ue002")
 MASK = "\ue003"  # hidden characters, as in ****1234
-YES, NO = "\ue004", "\ue005"  # a tick or a cross that stands for an answer
+YES, NO = "\ue004", "\ue005"  # a tick or a cross on its own
 # The nth kind of block that is not spoken has the nth character from each of these.
 FIRST_OPENER, FIRST_CLOSER = 0xE100, 0xE200

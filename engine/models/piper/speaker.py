@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,9 @@ from .settings import PHONEME_TYPES, read_piper_settings
 # A run's memory and time grow faster than its length, and a few numbers make a long phrase.
 MAX_PHONEMES_PER_RUN = 300
 MAX_PHONEMES = 6000  # in a phrase
+_DIGIT = "(?:zero|one|two|three|four|five|six|seven|eight|nine)"
+# How a code goes on after an A, and "A five dollar fee" does not.
+_SPELLING = re.compile(rf"(?:{_DIGIT} )?[A-Z]\b(?![-'])|{_DIGIT}(?:[,.]|$| {_DIGIT}\b(?!-))")
 
 
 class PiperSpeaker(Speaker):
@@ -114,9 +118,13 @@ def _sample_in_alphabet(config: PiperConfig) -> str:
 
 
 def _mark_letters(words: list[str]) -> list[str]:
-    """espeak reads a lone A as the article, as in a booking code, unless a hyphen follows."""
-    spelling = len(words) > 1 and len(words[1].rstrip(",.")) == 1 and words[1].isupper()
-    return ["A-" if word == "A" and (index or spelling) else word for index, word in enumerate(words)]
+    """espeak reads a lone A as the article unless a hyphen follows. It is one only at a clause's start."""
+
+    def is_article(index: int) -> bool:
+        starts_clause = index == 0 or words[index - 1].endswith((",", "."))
+        return starts_clause and not _SPELLING.match(" ".join(words[index + 1 : index + 3]))
+
+    return ["A-" if word == "A" and not is_article(index) else word for index, word in enumerate(words)]
 
 
 def _runs(phonemes: list[str]) -> Iterator[list[str]]:

@@ -3,7 +3,7 @@
 import regex
 
 from ..rules import END, Match, Reading, Rule, any_of, one_of
-from .language import Abbreviations, Cues, Language, Region, roman
+from .language import Abbreviations, Cues, Language, Region, clock_fields, roman
 from .tables import forms, table, word_set
 
 WORDS = table("""
@@ -164,9 +164,7 @@ class French(Language):
         return _feminine(amount) if regex.match(rf"(?:{FEMININE})s?\b", noun) else amount, noun
 
     def _time(self, match: Match) -> Reading:
-        hour, minute, second = (
-            int(match.groupdict().get(name) or 0) for name in ("hour", "minute", "second")
-        )
+        hour, minute, second = clock_fields(match)
         reading = {"hour": _feminine(self.cardinal(hour)), "unit": ""}
         reading["unit" if match["unit"] else "hour"] += f" heure{'s' * (hour > 1)}"
         if minute:

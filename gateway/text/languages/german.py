@@ -3,7 +3,7 @@
 import regex
 
 from ..rules import END, Match, Reading, Rule, any_of, compiled, one_of, preceded
-from .language import DAY, DOT, NEXT, NUMBER_END, Abbreviations, Cues, Language, Region
+from .language import DAY, DOT, NEXT, NUMBER_END, Abbreviations, Cues, Language, Region, clock_fields
 from .tables import forms, table, word_set
 
 WORDS = table("""
@@ -58,7 +58,7 @@ CUES = Cues(
     duration=one_of("dauert dauer flugzeit fahrzeit wartezeit nach alle für in binnen"),
 )
 _FEMININE = regex.compile(
-    r"\w*(?:e|ung|heit|keit|ion|schaft|[Pp]erson|[Nn]acht|[Zz]ahl|[Ff]ahrt)\b(?<!Gigabyte|byte|Name|Kunde)"
+    r"\w*(?:e|ung|heit|keit|ion|schaft|[Pp]erson|[Nn]acht|[Zz]ahl|[Ff]ahrt)\b(?<!byte|Name|Kunde)"
 )
 # An ordinal's ending follows from the word before it.
 _WEAK = one_of(r"""
@@ -172,7 +172,7 @@ class German(Language):
         return self._declined(int(match["count"]), match.string[: match.start()])
 
     def _short_date(self, match: Match) -> str | None:
-        """ "Abschnitt 3.2." ends a sentence, and is no date."""
+        """Here "Abschnitt 3.2." ends a sentence, and is no date."""
         is_padded = len(match[0]) == len("01.02.")
         if not (is_padded or preceded(match, rf"\b(?i:{CUES.date}|{_WEAK}) |[-–] ?")):
             return None
@@ -184,24 +184,16 @@ class German(Language):
         noun = match["noun"]
         if preceded(match, r"\w (?!Sie |Ihnen )\p{Lu}\p{Ll}+ |\b(?:Option|Gleis|Schritt|Terminal) "):
             return None
-        is_feminine = bool(_FEMININE.match(noun))
+        is_feminine = _FEMININE.match(noun)
         if preceded(match, rf"\b(?i:{_DATIVE}) "):
-            word = "einer" if is_feminine else "einem"
-        else:
-            is_object = preceded(match, rf"\b(?i:{_ACCUSATIVE}) (?:noch |Sie )?")
-            word = (
-                "eine"
-                if is_feminine
-                else "einen"
-                if is_object and not regex.fullmatch(_NEUTER, noun)
-                else "ein"
-            )
-        return word
+            return "einer" if is_feminine else "einem"
+        if is_feminine:
+            return "eine"
+        is_object = preceded(match, rf"\b(?i:{_ACCUSATIVE}) (?:noch |Sie )?")
+        return "einen" if is_object and not regex.fullmatch(_NEUTER, noun) else "ein"
 
     def _time(self, match: Match) -> Reading:
-        hour, minute, second = (
-            int(match.groupdict().get(name) or 0) for name in ("hour", "minute", "second")
-        )
+        hour, minute, second = clock_fields(match)
         words = f"{'ein' if hour == 1 else self.cardinal(hour)} Uhr {self.cardinal(minute) if minute else ''}"
         if second:
             words += f" und {' '.join(self.counted(str(second), self.units['s']))}"

@@ -225,6 +225,12 @@ def _number_words(code: str, value: int, form: str) -> str:
 _small_number_words = cache(_number_words)
 
 
+def clock_fields(match: Match) -> tuple[int, int, int]:
+    """The groups `hour`, `minute` and `second`, with 0 for each that is absent."""
+    groups = match.groupdict()
+    return int(groups["hour"]), int(groups.get("minute") or 0), int(groups.get("second") or 0)
+
+
 def roman(numeral: str) -> int:
     values = [_ROMAN[letter] for letter in numeral]
     return sum(

@@ -4,7 +4,7 @@ import regex
 from babel.numbers import get_currency_name, get_territory_currencies
 
 from ..rules import END, Match, Reading, Rule, any_of, one_of, preceded
-from .language import DOT, Abbreviations, Cues, Language, Region, roman
+from .language import DOT, Abbreviations, Cues, Language, Region, clock_fields, roman
 from .tables import forms, table, word_set
 
 WORDS = table("""
@@ -204,7 +204,7 @@ class Spanish(Language):
 
     def _time(self, match: Match) -> Reading:
         groups = match.groupdict()
-        hour, minute, second = (int(groups.get(name) or 0) for name in ("hour", "minute", "second"))
+        hour, minute, second = clock_fields(match)
         words = self.agree(self.cardinal(hour), "hora")[0]
         if minute:
             words += f" {'y ' * (minute < 10 or hour == 20)}{self.cardinal(minute)}"

@@ -18,7 +18,6 @@ _LINE_MARK = regex.compile(
 )
 _PARTICLES = ("in", "on", "off", "over", "no", "not", "next", "more")  # They end short lines: "Check in".
 _RULE = regex.compile(r"[-=_|:]{3,}|:-|-:")  # across a page or a table
-_TICK = regex.compile(r"\|?(?:(?P<yes>[✅✓✔☑])|[❌✗✘✖❎🚫])\ufe0f?\|?")
 
 
 @dataclass(slots=True)
@@ -85,7 +84,12 @@ class Layout:
         line, word = self._line, first.speech.lstrip("\"'(*_[`")
         if line.is_heading or line.is_row or line.last_word.endswith(":") or not line.words:
             return False
-        if not word or _LINE_MARK.fullmatch(first.speech) or _RULE.fullmatch(word) or word.startswith("|"):
+        if (
+            word in ("", YES, NO)
+            or _LINE_MARK.fullmatch(first.speech)
+            or _RULE.fullmatch(word)
+            or word.startswith("|")
+        ):
             return False
         is_long, last = line.characters >= WRAPPED_LINE_CHARACTERS, line.last_word
         if last in LINKING_WORDS and (is_long or last not in _PARTICLES):
@@ -103,32 +107,36 @@ class Layout:
         line, text = self._line, draft.speech
         if not text.isalpha():
             if not line.words and (mark := _LINE_MARK.fullmatch(text)):
-                line.is_heading |= bool(mark["heading"])
-                line.is_row |= text == "|"
-                line.is_quote |= text[0] == ">"
-                line.is_item |= text[0] not in ">`~"
-                return (
-                    f"{mark['label'].upper()}{'.' if mark['label'].isdecimal() else ','}"
-                    if mark["label"]
-                    else ""
-                )
-            line.is_item |= not (line.words or text)  # An emoji or a bullet starts it.
+                return self._line_mark(mark)
+            line.is_item |= not line.words and text in ("", YES, NO)  # An emoji or a bullet starts it.
             line.is_row |= not line.words and text.startswith("|")
-            text = self._strip_marks(draft)
+            text = self._tick(draft) if text in (YES, NO) else self._strip_marks(draft)
             line.is_item |= line.words < 3 and text.endswith(":")
         if text:
             line.words, line.characters = line.words + 1, line.characters + len(text) + 1
             line.last_word = text
         return text
 
+    def _line_mark(self, mark: regex.Match[str]) -> str:
+        """Of a line's marks, only an item's number or letter is spoken."""
+        line, label = self._line, mark["label"]
+        line.is_heading |= bool(mark["heading"])
+        line.is_row |= mark[0] == "|"
+        line.is_quote |= mark[0].startswith(">")
+        line.is_item |= not mark[0].startswith((">", "`", "~"))
+        if not label:
+            return ""
+        return f"{label}." if label.isdecimal() else f"{label.upper()},"
+
+    def _tick(self, draft: Draft) -> str:
+        """A cross negates what it stands for. A tick is often only a decoration: "Status: ✅ Paid"."""
+        line, is_cross = self._line, draft.speech == NO
+        if line.last_word.endswith("," if line.is_row else ":"):
+            return draft.speech if is_cross or line.is_row or draft.ends_line else ""
+        return f"{NO}," if is_cross and not line.words else ""
+
     def _strip_marks(self, draft: Draft) -> str:
         line, text = self._line, draft.speech
-        if tick := _TICK.fullmatch(draft.written):
-            if not (line.words or line.is_row):  # A cross before an item negates it.
-                return "" if tick["yes"] else f"{NO},"
-            is_value = line.last_word.endswith("," if line.is_row else ":")
-            # "Status: ✅ Paid" needs no yes.
-            return (YES * (line.is_row or draft.ends_line) if tick["yes"] else NO) * is_value
         if _RULE.fullmatch(text) or (not line.words and not text.strip("*")):
             return ""
         if text == "|":

@@ -57,7 +57,7 @@ def _dashes(language: Language, measured: str) -> list[Rule]:
 
 
 def _spaced_hyphen(language: Language, match: Match) -> str | None:
-    """ "3 - 5 days" is a range and "10 - 3?" a sum, but in "Option 1 - 20 minutes" it is only a dash."""
+    """Here "3 - 5 days" is a range and "10 - 3?" a sum, but in "Option 1 - 20 minutes" it is only a dash."""
     if match["asks"]:
         return language.words["minus"]
     before = _LAST_NUMBER.search(match.string, endpos=match.start())

@@ -91,7 +91,8 @@ def test_the_stock_voice_is_decoded_in_pieces_exactly(stock, monkeypatch):
 
 
 def test_piper_says_the_letter_a_in_a_code(stock):
-    for text, letters in (("A B one A two", 2), ("A dog", 0)):
+    codes = {"A B one A two": 2, "A seven B, A two": 2, "A dog": 0, "Bring, A five dollar bill": 0}
+    for text, letters in codes.items():
         assert "".join(stock._phonemes(" ".join(_mark_letters(text.split())))).count("eɪ") == letters
 
 

@@ -116,7 +116,7 @@ def _in_pairs(language: Language, match: Match) -> str:
 
 
 def _street_or_title(language: Language, match: Match) -> str:
-    """ "Call Dr. Lee" and "Elm Dr. today" differ in the next word. After a house's number it is a street."""
+    """The next word tells "Call Dr. Lee" from "Elm Dr. today". After a house's number it is a street."""
     name, word = match["name"], regex.match(r"\p{Lu}\p{L}*\.?", match["next"] or "")
     is_initial = word and len(word[0]) == 2 and word[0][1] == "."
     others = (language.sentence_starters, ADDRESS_WORDS, DIRECTIONS)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from ...rules import END, Match, Reading, Rule, any_of, followed, one_of, preceded
-from ..language import DAY, DOT, NUMBER_END, Language
+from ..language import DAY, DOT, NUMBER_END, Language, clock_fields
 
 SUFFIX = "(?i:st|nd|rd|th)"
 _CLOCK = r"(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?"
@@ -76,7 +76,7 @@ def _season(language: Language, match: Match) -> str | None:
 
 
 def _time(language: Language, match: Match) -> Reading:
-    hour, minute, second = (int(match.groupdict().get(name) or 0) for name in ("hour", "minute", "second"))
+    hour, minute, second = clock_fields(match)
     words, half = language.cardinal(hour), match.groupdict().get("half")
     if match[0] == "00:00":
         return "midnight"

@@ -109,4 +109,4 @@ def test_dialogue_is_moshis_two_speaker_script_and_a_flush_keeps_the_speaker(ser
             pcm = socket.until("flushed").pcm
             socket.contexts.clear()
             np.testing.assert_allclose(pcm[120:-120], np.ravel(theirs.pcm)[120:-120], atol=1e-4)
-        assert socket.speak("[S2] Hi", "alone").spoken == "S2 Hi"
+        assert socket.speak("[S2] Hi", "alone").spoken == "S2, Hi"

@@ -108,9 +108,10 @@ class LoadedModel:
     ) -> OpenStream:
         """`close` must follow."""
         library = self.voices.library
-        entries = list(map(library.find, voices)) if isinstance(voices, Sequence) else []
         if not isinstance(input, CodeOptions):
             self.check_speaks()
+        entries = list(map(library.find, voices)) if isinstance(voices, Sequence) else []
+        if not isinstance(input, CodeOptions):
             input = input.for_voices([library.language(entry) for entry in entries])
         core = Stream(next(self._ids), sampling, input, self._settings)
         is_live, log_text = not admission.background, self._settings.log_text

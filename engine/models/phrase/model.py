@@ -36,7 +36,7 @@ from ...interface.slots import (
 )
 from .cuts import cut_after, cut_before
 from .loaded_voice import LoadedVoice
-from .pieces import Piece, pause, pieces_of
+from .pieces import AudioPiece, pause, pieces_of
 from .speaker import Speaker
 
 SPEAKERS_KEPT_IN_MEMORY = 4
@@ -60,7 +60,7 @@ class _Slot:
     loaded: dict[int, LoadedVoice] = field(default_factory=dict)  # by speaker
     waiting: deque[_Words | Pause] = field(default_factory=deque)
     job: Future[None] | None = None  # It speaks one phrase, and adds each piece to `ready`.
-    ready: deque[Piece] = field(default_factory=deque)
+    ready: deque[AudioPiece] = field(default_factory=deque)
     frames_spoken: int = 0  # by its jobs so far
     frames: deque[np.ndarray] = field(default_factory=deque)
     word_frames: set[int] = field(default_factory=set)  # in which a word starts
@@ -193,7 +193,7 @@ class PhraseModel(SlotModel):
             tick.pcm = np.stack(frames)
         return lambda: tick
 
-    def _begin(self, state: _Slot, piece: Piece) -> list[WordTime]:
+    def _begin(self, state: _Slot, piece: AudioPiece) -> list[WordTime]:
         state.frames.extend(piece.frames)
         if piece.words:
             state.word_frames = {

@@ -18,18 +18,18 @@ CAUTION = 1.25  # The pieces to come may be slower than the last one by this fac
 AUDIBLE_LEVEL = 0.02
 
 
-class Piece(NamedTuple):
+class AudioPiece(NamedTuple):
     frames: np.ndarray  # [count, FRAME_SAMPLES]
     words: list[WordTime]  # All of a phrase's come with its first piece.
 
 
-def pause(frames: int) -> Piece:
-    return Piece(np.zeros((frames, FRAME_SAMPLES), np.float32), [])
+def pause(frames: int) -> AudioPiece:
+    return AudioPiece(np.zeros((frames, FRAME_SAMPLES), np.float32), [])
 
 
 def pieces_of(
     phrase: Phrase, gain: float, spoken: float, clock: Callable[[], float] = time.perf_counter
-) -> Iterator[Piece]:
+) -> Iterator[AudioPiece]:
     """`spoken` is the seconds of the stream's earlier phrases.
 
     The cuts follow from lengths alone, so the samples never depend on timing. The clock only decides when
@@ -52,7 +52,7 @@ def pieces_of(
                 continue
             whole, held = np.split(held, [len(held) - len(held) % FRAME_SAMPLES])
             if len(whole) or words:
-                yield Piece(whole.reshape(-1, FRAME_SAMPLES), words)
+                yield AudioPiece(whole.reshape(-1, FRAME_SAMPLES), words)
             words = []
 
 

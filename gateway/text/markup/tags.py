@@ -24,10 +24,10 @@ STOPS = """
 """
 PAUSES = {**dict.fromkeys(STOPS.split(), " . "), **dict.fromkeys(["br", "td", "th", "dt", "option"], " , ")}
 STYLES = word_set("b i u em strong kbd span sub mark emphasis")
-INLINE = """
+INLINE = word_set("""
     a abbr answer b big body button center cite code del em emphasis font html i img ins kbd label lang mark
     output phoneme prosody q response small span speak spell strike strong sub sup u voice
-"""
+""")
 
 
 def attributes(text: str) -> dict[str, str]:
@@ -45,7 +45,7 @@ def _tag(match: Match) -> str:
     if name in PAUSES:
         return PAUSES[name]
     # "Press <Enter>" and "type <username>" need their words.
-    is_placeholder = name not in INLINE.split() and not (match["closes"] or match["rest"].strip())
+    is_placeholder = name not in INLINE and not (match["closes"] or match["rest"].strip())
     return match["name"] if is_placeholder and preceded(match, r"\w |\w\+") else ""
 
 

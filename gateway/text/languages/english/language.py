@@ -1,12 +1,11 @@
 """The grammar of English numbers."""
 
-from ...rules import Match, Rule, followed, one_of, preceded
+from ...rules import Match, Rule, any_of, followed, preceded
 from ..language import Language, Region, grouped
 from . import capitals, labels, measures, places, tables, times
 
 MONTH_FIRST_REGIONS = (None, "US", "CA", "PH")
-_LINKING = one_of(" ".join(sorted(tables.LINKING_WORDS)))
-_WORD = rf"(?!{_LINKING}\b)[a-z-]{{2,20}}"
+_WORD = rf"(?!{any_of(tables.LINKING_WORDS)}\b)[a-z-]{{2,20}}"
 _NUMBER_FORMS = (
     r"\d{1,3}(?:,\d\d){0,4}(?:,\d{3}){1,5}(?!\d)(?:\.\d+)?",  # 1,234.5, and India's 1,25,000
     r"[1-9]\d{0,2}(?: 000){1,3}(?!\d)",

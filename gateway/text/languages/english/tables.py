@@ -1,6 +1,6 @@
 """English words for symbols, units and abbreviations, and the words that show what a number is."""
 
-from ...rules import one_of
+from ...rules import any_of, one_of
 from ..language import Abbreviations, Cues
 from ..tables import forms, table, word_set
 
@@ -131,7 +131,7 @@ CUES = Cues(
         about around over under nearly almost roughly approximately exactly only than total totals? of balance
         population mileage odometer amount salary income limit sum earned saved reached worth equals
     """),
-    counted=rf"(?:(?!{one_of(' '.join(sorted(LINKING_WORDS)))}\b)[a-z]{{3,20}} )??{_PLURAL}",
+    counted=rf"(?:(?!{any_of(LINKING_WORDS)}\b)[a-z]{{3,20}} )??{_PLURAL}",
     portion=one_of("""
         tablet tab pill capsule dose cup glass teaspoon tablespoon scoop spoon packet bottle can slice
         serving inch foot mile acre pound ounce gallon liter litre hour day year turn tank size block

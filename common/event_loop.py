@@ -10,8 +10,6 @@ import uvloop
 
 Result = TypeVar("Result")
 
-SECONDS_PER_TURN = 0.002  # that one client's work may take before the others get a turn
-
 
 def run(main: Coroutine[Any, Any, Result]) -> Result:
     return uvloop.run(main)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
-from ..common.errors import RequestError
 from ..common.options import Option
+from ..common.turns import finish
 from ..engine.interface.messages import Slots
 from .text.front_end import TextOptions
 from .text.languages.registry import language_of
@@ -13,7 +13,6 @@ from .text.markup.kinds import MarkupKind
 from .text.pronunciations import Pronunciations
 
 MOSHI_PATH = "/api/tts_streaming"
-MAX_CLIENT_PRONUNCIATIONS = 2000  # They are prepared between other clients' frames.
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,10 @@ class Settings:
     max_queued_text: Annotated[
         int, Option("Characters, or frames of codes, that a stream has waiting.", min=1)
     ] = 200_000
+    socket_budget_mb: Annotated[
+        int, Option("Megabytes that one socket may have waiting, of input and again of audio.", min=1)
+    ] = 16
+    server_budget_mb: Annotated[int, Option("The same, for all sockets and requests together.", min=1)] = 256
     max_pause: Annotated[float, Option("Seconds in one break tag.", min=0.08, max=600)] = 30.0
     max_contexts: Annotated[int, Option("Open contexts on one socket.", min=1)] = 64
     max_sockets: Annotated[int, Option("Websockets and speech requests at once.", min=1)] = 8192
@@ -65,6 +68,9 @@ class Settings:
     send_timeout: Annotated[
         float, Option("Seconds after which a client that does not read is dropped.", min=0.1)
     ] = 30.0
+    header_timeout: Annotated[
+        float, Option("Seconds in which a connection must send the headers of a request.", min=0.1)
+    ] = 10.0
     idle_timeout: Annotated[
         float, Option("Seconds after which a socket with nothing to do is closed.", min=0.1)
     ] = 600.0
@@ -86,10 +92,6 @@ class Settings:
         keep_markup: Iterable[MarkupKind] | None = None,
     ) -> TextOptions:
         """A client may choose its own language and markup, and add to the server's pronunciations."""
-        if len(respellings or ()) > MAX_CLIENT_PRONUNCIATIONS:
-            raise RequestError(
-                f"the limit is {MAX_CLIENT_PRONUNCIATIONS} pronunciations: give the server the rest", "limit"
-            )
         language = self.language if language is None else language
         language_of(language)  # A mistake in it should refuse the stream before it takes a slot.
         return TextOptions(
@@ -97,7 +99,7 @@ class Settings:
             self.max_pause,
             languages=() if language is None else (language,),
             keep_markup=self.keep_markup if keep_markup is None else frozenset(keep_markup),
-            pronunciations=Pronunciations(respellings, self.pronunciations)
+            pronunciations=finish(Pronunciations.of_client(respellings, self.pronunciations))
             if respellings
             else self.pronunciations,
         )

@@ -26,6 +26,7 @@ from ..options.shared import (
     voice_folders,
 )
 from .bench_estimate import estimate, operations
+from .bench_isolation import isolation
 from .bench_load import load
 from .bench_quality import quality
 from .bench_subject import MeasuredModelOption, SizeOption, SyntheticCodecOption, checkpoint, subject_of
@@ -33,6 +34,7 @@ from .tables import print_table
 
 app = typer.Typer(help="Measure the engine.", no_args_is_help=True)
 app.command()(load)
+app.command()(isolation)
 app.command()(quality)
 app.command()(estimate)
 app.command()(operations)

@@ -1,6 +1,8 @@
 """What a codec's codes are like, and checks that they are. It needs no torch, so the gateway can use it."""
 
+from array import array as typed_array
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -10,6 +12,7 @@ import numpy as np
 from ...common.errors import RequestError
 
 MAX_ID = 2**31 - 1
+VALUES_PER_TEST = 4096
 NOT_AN_INTEGER = "it is not a 32-bit integer"
 
 
@@ -125,13 +128,13 @@ class CodeReader:
     def _from_lists(self, rows: Sequence[Any], by_frame: bool) -> np.ndarray:
         is_nested = bool(rows) and isinstance(rows[0], list | tuple)
         if not is_nested:
-            _check_integers(rows, lambda at: self._fault(*divmod(len(self._partial) + at, len(self._sizes))))
-            return np.array(rows, np.int64)
+            return _integers(rows, lambda at: self._fault(*divmod(len(self._partial) + at, len(self._sizes))))
 
         def fault(row: int, column: int, cause: str = NOT_AN_INTEGER) -> RequestError:
             return self._fault(row, column, cause) if by_frame else self._fault(column, row, cause)
 
-        for index, row in enumerate(rows):
+        is_even = set(map(type, rows)) == {list} and len(set(map(len, rows))) == 1
+        for index, row in enumerate(rows[:1] if is_even else rows):
             if not isinstance(row, list | tuple):
                 raise fault(index, 0, "a list was expected")
             if by_frame and (not index or len(row) != len(rows[0])):
@@ -140,23 +143,26 @@ class CodeReader:
                 short = min(len(row), len(rows[0]))
                 raise fault(index, short, f"its list has {len(row)} codes, and the first has {len(rows[0])}")
         values, length = list(chain.from_iterable(rows)), len(rows[0])
-        _check_integers(values, lambda at: fault(*divmod(at, length)))
-        return np.array(values, np.int64).reshape(len(rows), length)
+        return _integers(values, lambda at: fault(*divmod(at, length))).reshape(len(rows), length)
 
     def _fault(self, frame: int, codebook: int, cause: str = NOT_AN_INTEGER) -> RequestError:
         return RequestError(f"bad codes: frame {self._frames + frame}, codebook {codebook}: {cause}")
 
 
-def _check_integers(values: Sequence[Any], fault: Callable[[int], RequestError]) -> None:
+def _integers(values: Sequence[Any], fault: Callable[[int], RequestError]) -> np.ndarray:
     """numpy would silently take `true` and 1.5 for codes.
 
-    Good input passes one quick test, and only bad input is searched for its first fault.
+    A good stretch passes one quick test, and only a bad one is searched for its first fault.
     """
-    if (
-        set(map(type, values)) <= {int}
-        and -MAX_ID <= min(values, default=0) <= max(values, default=0) <= MAX_ID
-    ):
-        return
-    for index, value in enumerate(values):
-        if isinstance(value, bool) or not isinstance(value, int | np.integer) or abs(int(value)) > MAX_ID:
-            raise fault(index)
+    result = typed_array("i")
+    for start in range(0, len(values), VALUES_PER_TEST):
+        stretch = list(values[start : start + VALUES_PER_TEST])
+        with suppress(OverflowError):
+            if set(map(type, stretch)) == {int}:
+                result.fromlist(stretch)
+                continue
+        for index, value in enumerate(stretch, start):
+            if isinstance(value, bool) or not isinstance(value, int | np.integer) or abs(int(value)) > MAX_ID:
+                raise fault(index)
+        result.extend(map(int, stretch))
+    return np.array(result, np.int64)

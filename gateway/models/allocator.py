@@ -1,24 +1,34 @@
 """Shares the slots of one model's workers among its open streams."""
 
 import asyncio
+from collections import Counter
+from time import monotonic
 
+from ...common.deadline import Deadline
 from ...common.errors import RequestError
 from ...engine.interface.messages import Forget, FreeSlot
 from ..settings import Settings
+from ..streams.caller import Caller
 from .gateway_load import GatewayLoad
+from .giving_way import NEEDS_SLOT_SECONDS, PATIENCE_SECONDS, Want, choose_leavers
 from .open_stream import OpenStream
 from .slot_queue import SlotQueue
 from .supervisor import Supervisor
 
 SLOTS_PER_SLOT_KEPT_FOR_LIVE = 8  # A background stream holds its slot for as long as its reader takes.
+REVIEW_SECONDS = 0.05  # between looks at who should give way, while slots are short
+LONGEST_REST_SECONDS = 5.0  # A client that reads all it is sent may take a longer silence for a fault.
 
 
 class Allocator:
     def __init__(self, workers: list[Supervisor], load: GatewayLoad, settings: Settings) -> None:
         self.streams: dict[int, OpenStream] = {}
-        self.queue = SlotQueue(settings.restart_wait)
+        self._holdings: Counter[Caller] = Counter()  # slots
+        self.queue = SlotQueue(settings.restart_wait, self._holdings)
         self._workers, self._load, self._settings = workers, load, settings
         self._reserved = 0
+        self._resting: dict[OpenStream, None] = {}  # in the order in which they gave way
+        self._review = Deadline(self._share_slots)
 
     @property
     def slots(self) -> int:
@@ -32,13 +42,16 @@ class Allocator:
     @property
     def is_full(self) -> bool:
         """A new live stream could neither start nor wait."""
-        waiting = self.queue.live
-        return waiting >= self._settings.max_queue and bool(waiting or not self._choose_worker(False, 1))
+        if (waiting := self.queue.live) < (most := self._settings.max_queue):
+            return False
+        if self.queue.ahead_of(None) < most and self._is_owed_a_slot():
+            return False
+        return bool(waiting or not self._choose_worker(False, 1))
 
     def add(self, stream: OpenStream) -> None:
         """Raises if the stream asks for a reservation and there is no room."""
         if stream.admission.reserve:
-            if not self._place_newcomer(stream):
+            if not (self._place_newcomer(stream) or self._is_owed_a_slot()):
                 raise RequestError("no free channels", "overloaded")
             self._reserved += 1
             loop = asyncio.get_running_loop()
@@ -62,15 +75,17 @@ class Allocator:
             if worker or core.is_generated or core.error:
                 self._release(stream)
                 stream.rest_if_quiet()
-        elif worker:
+        elif worker and not stream.gives_way:
             # A stream with text beyond a flush keeps its place, so that it cannot be refused in mid-turn.
             self._begin(stream, worker)
-        elif stream not in self.queue:
-            self._arrive(stream)
+        elif stream.rests_since is None and stream not in self.queue:
+            (self._rest if stream.gives_way else self._arrive)(stream)
 
     def admit(self) -> None:
         """Starts the waiting streams for which there is room, in order."""
-        if not self.queue:
+        if not self._review.is_set and (self.queue or self._resting or self._spare_slots < 0):
+            self._review.set(REVIEW_SECONDS)
+        if not self.queue or self.used >= self.slots:
             return
         for background in (False, True):
             for stream in self.queue.line(background):
@@ -92,6 +107,67 @@ class Allocator:
             else:
                 stream.fail(RequestError(cause, "engine_failed"))
         self.admit()
+
+    # Giving way
+
+    @property
+    def _spare_slots(self) -> int:
+        """Streams that can do without their slots leave one free, so that a new caller starts at once."""
+        slots = self.slots
+        return slots - self.used - (slots >= SLOTS_PER_SLOT_KEPT_FOR_LIVE)
+
+    def _is_owed_a_slot(self) -> bool:
+        """Whether a new caller can count on one from those that have several long streams."""
+        able = Counter(stream.caller for stream in self._running() if stream.can_give_way and stream.is_long)
+        surplus = sum(min(count, self._holdings[caller] - 1) for caller, count in able.items())
+        return surplus > self._reserved + self.queue.ahead_of(None)
+
+    def _running(self) -> list[OpenStream]:
+        return [self.streams[id] for worker in self._workers for id in worker.running]
+
+    def _rest(self, stream: OpenStream) -> None:
+        self._leave_slot(stream)
+        stream.rests_since, self._resting[stream] = monotonic(), None
+        stream.rest_if_quiet()
+        self.admit()
+
+    def _stop_resting(self, stream: OpenStream) -> None:
+        stream.rests_since = None
+        self._resting.pop(stream, None)
+
+    def _share_slots(self) -> None:
+        now = monotonic()
+        for stream in [each for each in self._resting if each.lead(now) < NEEDS_SLOT_SECONDS]:
+            self._stop_resting(stream)
+            self.queue.add(stream, in_front=True)
+        self.admit()
+        # These have plenty in hand, but their clients have read it.
+        eager = [stream for stream in self._resting if stream.backlog < NEEDS_SLOT_SECONDS]
+        while eager and not self.queue and self._spare_slots > 0 and eager[0].conversion.has_room:
+            if not (worker := self._choose_worker(False, eager[0].speed)):
+                break
+            self._stop_resting(eager[0])
+            self._begin(eager.pop(0), worker)
+        if wants := self._wants(eager, now):
+            returning = (stream for stream in self.queue if stream.gives_way)
+            started = (*self._running(), *self._resting, *returning)
+            for stream in choose_leavers(wants, started, self.used < self.slots, now):
+                stream.stream.segments.gives_way = True
+                stream.changed()
+
+    def _wants(self, eager: list[OpenStream], now: float) -> list[Want]:
+        wants: list[Want] = []
+        for background in (False, True):
+            for stream, rank in self.queue.line(background).items():
+                if stream.conversion.has_room:  # Otherwise a slot is not what it lacks.
+                    is_patient = now - self.queue.joined_at(stream) < PATIENCE_SECONDS
+                    want = Want(stream.caller, not stream.gives_way, not background)
+                    wants.append(want if is_patient else want._replace(rank=rank))
+        overdue = (stream for stream in eager if now - (stream.rests_since or now) > LONGEST_REST_SECONDS)
+        wants += (Want(stream.caller, is_new=False) for stream in overdue)
+        return [*wants, Want(None)] if self._spare_slots < 0 else wants
+
+    # Taking and leaving slots
 
     def _arrive(self, stream: OpenStream) -> None:
         has_reserved = stream.reservation is not None
@@ -126,6 +202,7 @@ class Allocator:
         if stream.worker is None:
             stream.worker = worker
             self._load.add()
+            self._holdings[stream.caller] += 1
         worker.running.add(stream.id)
         if not background:
             worker.live[stream.id] = stream.speed
@@ -135,6 +212,7 @@ class Allocator:
     def _release(self, stream: OpenStream) -> None:
         self._unreserve(stream)
         self.queue.remove(stream)
+        self._stop_resting(stream)
         self._leave_slot(stream)
         self.admit()
 
@@ -148,6 +226,9 @@ class Allocator:
         if worker := stream.worker:
             stream.worker = None
             self._load.remove()
+            self._holdings[stream.caller] -= 1
+            if not self._holdings[stream.caller]:
+                del self._holdings[stream.caller]
             worker.running.remove(stream.id)
             worker.live.pop(stream.id, None)
             worker.send(FreeSlot(stream.id))  # before the slot's next `OpenSlot`

@@ -14,6 +14,7 @@ from ...voices.formats import Prepared
 from ..audio.pool import Conversion
 from ..audio.tick_audio import TickAudio
 from ..settings import Settings
+from ..streams.caller import Caller
 from ..streams.code_input import CodeOptions
 from ..streams.stream import InputOptions, Stream
 from .admission import Admission
@@ -98,6 +99,7 @@ class LoadedModel:
 
     def open(
         self,
+        caller: Caller,
         input: InputOptions,
         voices: VoiceChoice,
         sampling: Sampling,
@@ -113,7 +115,7 @@ class LoadedModel:
         entries = list(map(library.find, voices)) if isinstance(voices, Sequence) else []
         if not isinstance(input, CodeOptions):
             input = input.for_voices([library.language(entry) for entry in entries])
-        core = Stream(next(self._ids), sampling, input, self._settings)
+        core = Stream(next(self._ids), sampling, input, self._settings, caller)
         is_live, log_text = not admission.background, self._settings.log_text
         meter = Meter(self.metrics, is_live, log_text, origin, core.input.frame_seconds)
         stream = OpenStream(core, admission, speed, conversion, meter, self.allocator.update)

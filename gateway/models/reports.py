@@ -34,7 +34,8 @@ def route_report(
         if id in running:
             stream = changed[id] = streams[id]
             stream.stream.on_segment_finished()
-            stream.meter.excuse(stream.stream.segments.frames_made)
+            if not stream.gives_way:
+                stream.meter.excuse(stream.stream.segments.frames_made)
     for id, error in report.failed.items():
         if id in running:
             stream = changed[id] = streams[id]

@@ -9,11 +9,16 @@ from typing import Any, Protocol
 
 from ...common.errors import RequestError
 from ...common.event_loop import until_first
+from ...common.turns import Steps
+from ...common.worklist import Worklist
 from ..models.meter import note_refusal
+from ..streams.caller import Caller
+from ..text.front_end import TextOptions
+from ..text.pronunciations import Pronunciations
 from .drain import ShuttingDown
 from .gateway import Gateway
 from .request import Output, StreamRequest
-from .session import Session
+from .session import Intake, Session
 
 logger = logging.getLogger(__name__)
 
@@ -44,13 +49,15 @@ class Link(Protocol):
 class Connection:
     def __init__(self, gateway: Gateway, link: Link, route: str) -> None:
         self.gateway, self.route = gateway, route
+        self.caller = Caller(gateway.shared)
         self.send_timeout = gateway.settings.send_timeout
         self.heard_at = monotonic()  # when the client last sent a message
         # Replies are piling up, and more of the client's messages would add to them.
         self.is_backed_up = False
         self.is_stopped = False
-        self._link = link
+        self._link, self._work = link, Worklist(self.caller.time)
         self._sessions: dict[Session, asyncio.Task[None] | None] = {}
+        self._dictionaries: dict[Session, Pronunciations] = {}  # that the client has sent
         self._unblocking: asyncio.Task[None] | None = None
         self._blocked_writes = 0
         self._stopped, self._error = asyncio.Event(), None
@@ -58,13 +65,31 @@ class Connection:
 
     # Sessions
 
+    def take_in(self, steps: Steps[None]) -> Intake:
+        """For long work that belongs to no session yet. An error in it ends the connection."""
+        self._work.take(steps, lambda error: self.stop(error) if error else None)
+        return self._work.task
+
     def open(self, request: StreamRequest, **origin: object) -> Session:
-        session = Session(self.gateway, request, route=self.route, **origin)
+        session = Session(self.gateway, self.caller, request, route=self.route, **origin)
+        if isinstance(request.input, TextOptions):
+            self._charge_for(request.input.pronunciations, session)
         self._sessions[session] = None
         # A client that reads as it plays empties its buffers in steps, and longer ones in a lean format.
         leanness = USUAL_BYTES_PER_SECOND / request.format.bytes_per_second
         self.send_timeout = max(self.send_timeout, self.gateway.settings.send_timeout * leanness)
         return session
+
+    def _charge_for(self, dictionary: Pronunciations | None, session: Session) -> None:
+        """Once, however many sessions share it."""
+        if dictionary is None or dictionary is self.gateway.settings.pronunciations:
+            return
+        try:
+            self.caller.input.charge(0 if dictionary in self._dictionaries.values() else dictionary.bytes)
+        except RequestError as error:
+            session.close(error)
+            raise
+        self._dictionaries[session] = dictionary
 
     def start(
         self, session: Session, translate: Translate, on_end: Callable[[RequestError | None], None]
@@ -91,6 +116,9 @@ class Connection:
         if delivering := self._sessions.pop(session, None):
             delivering.cancel()
         session.close(cause)
+        dictionary = self._dictionaries.pop(session, None)
+        if dictionary and dictionary not in self._dictionaries.values():
+            self.caller.input.add(-dictionary.bytes)
         self._has_closed_one.set()
 
     def note_refusal(self, error: RequestError, session: Session | None = None) -> None:
@@ -141,6 +169,7 @@ class Connection:
         except RequestError as error:
             self.stop(error)
         finally:
+            self._work.cancel()
             for session in list(self._sessions):
                 self.close(session, self._error)
             if self._unblocking:
@@ -165,7 +194,7 @@ class Connection:
 
     @property
     def _is_idle(self) -> bool:
-        return all(session.stream.stream.is_idle for session in self._sessions)
+        return all(session.stream.is_idle for session in self._sessions)
 
     async def _leave_when_quiet(self) -> None:
         drain = self.gateway.drain

@@ -11,6 +11,7 @@ from ..models.gateway_load import GatewayLoad
 from ..models.sources import AllowedSources
 from ..models.table import ModelTable
 from ..settings import Settings
+from ..streams.caller import Shared
 from .drain import Drain
 
 
@@ -27,7 +28,9 @@ class Gateway:
         started_with = [requests[0] for requests in first_models.values()]
         self.sources = AllowedSources(settings.model_roots, settings.hub_owners, started_with, families)
         self.conversions = ConversionPool(settings.tick_timeout, settings.overload)
+        self.shared = Shared(settings)
         self.drain = Drain(settings.drain_timeout)
+        self.most_sockets = settings.max_sockets  # or fewer, if the process may not open so many files
         self.sockets = self.uploads = 0
 
     async def load_first_models(self) -> None:
@@ -53,7 +56,7 @@ class Gateway:
     def counting_socket(self) -> Iterator[None]:
         """A websocket or a request for speech counts against the limit while the block runs."""
         self.drain.check_not_started()
-        if self.sockets >= (limit := self.settings.max_sockets):
+        if self.sockets >= (limit := self.most_sockets):
             raise RequestError(f"the server is at its limit of {limit} sockets", "overloaded")
         self.sockets += 1
         try:

@@ -10,6 +10,8 @@ from ..streams.events import Batch
 from ..streams.text_input import TextInput
 
 FRAMES_PER_BATCH, EVENTS_PER_BATCH = 24, 32
+# All of a socket's streams may write in one turn, before any sees that the socket is blocked.
+FRAMES_PER_CALLER, FEWEST_FRAMES_PER_BATCH = 96, 6
 TIMER_RESOLUTION = 0.001  # uvloop may be early by this much.
 # Waking, converting and writing cost far more than the frames that they carry. So while the gateway has many
 # streams, a listener with audio in hand lets its next frames gather, for a share of what it has.
@@ -47,11 +49,13 @@ class Pacer:
                 await self._wait(self._next_frame_in() + TIMER_RESOLUTION)
 
     def _take(self) -> Batch | None:
-        core, most = self._stream.stream, FRAMES_PER_BATCH
+        core = self._stream.stream
+        share = FRAMES_PER_CALLER // (core.caller.streams or 1)
+        most = min(FRAMES_PER_BATCH, max(FEWEST_FRAMES_PER_BATCH, share))
         if self._max_lead is not None and core.events.pcm and not core.is_generated:
             due = 1 + math.floor(-self._next_frame_in() / core.input.frame_seconds)
             most = min(most, max(due, not core.events.frames_taken))
-        batch = core.events.take(most, EVENTS_PER_BATCH)
+        batch = core.take(most, EVENTS_PER_BATCH)
         self._has_backlog = bool(core.events)
         if core.hold_is_stale:
             self._stream.changed()

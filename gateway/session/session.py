@@ -1,49 +1,52 @@
 """One stream as every dialect sees it: input goes in, and batches of paced, converted output come out."""
 
 import asyncio
+import sys
 from collections.abc import AsyncGenerator
-from time import monotonic
 from typing import Any
 
 import numpy as np
 
 from ...common.errors import RequestError
-from ...common.event_loop import SECONDS_PER_TURN
+from ...common.turns import Steps
 from ...engine.interface.slots import FRAME_SAMPLES, IS_EOS, Flag
 from ...voices.embedding import Embedding
 from ..audio.converter import Frames
 from ..audio.output_clock import OutputClock
+from ..streams.caller import Caller
 from ..streams.events import Batch, Spoken
 from .gateway import Gateway
 from .pacer import Pacer
 from .request import Chunk, Output, StreamRequest
 from .transcript import Transcript
 
-CHARACTERS_PER_PART = 64
+LONG_TEXT_CHARACTERS = 4096
 LAST_AUDIO = int(Flag.HAS_PCM | Flag.IS_EOS)
 
-# The task that is taking in the rest of a long text, or `None` if all of it has been taken.
+# The task that is taking in the rest of some input, or `None` if all of it has been taken.
 Intake = asyncio.Task[None] | None
 
 
 class Session:
-    def __init__(self, gateway: Gateway, request: StreamRequest, **origin: object) -> None:
+    def __init__(self, gateway: Gateway, caller: Caller, request: StreamRequest, **origin: object) -> None:
         """Opens the stream, and `close` must follow. `origin` is for its line in the log."""
         model, format, admission = request.model, request.format, request.admission
         conversion = gateway.conversions.open(format, model.info.framing.sample_rate, admission.background)
         try:
+            input, voices, sampling = request.input, request.voices, request.sampling
             self.stream = model.open(
-                request.input, request.voices, request.sampling, admission, format.speed, conversion, origin
+                caller, input, voices, sampling, admission, format.speed, conversion, origin
             )
         except BaseException:
             conversion.close()
             raise
+        caller.streams += 1
         self.id = self.stream.meter.id
         self.frames = 0  # of the model's, that have been given out
         self._request, self._core = request, self.stream.stream
         self._pacer = Pacer(self.stream, gateway.load, request.max_lead)
         self._clock = OutputClock(format.speed)
-        self._transcript = Transcript(gateway.settings.max_queued_text)
+        self._transcript = Transcript(gateway.settings.max_queued_text, caller.transcripts)
         self._seconds_sent = 0.0
         self._unsent_flags = 0  # of frames that only filled the converter
 
@@ -54,50 +57,36 @@ class Session:
                 self.stream.meter.ended_by(cause)
             self._request.model.close(self.stream)
             self.stream.conversion.close()
+            self._transcript.close()
+            self.stream.caller.streams -= 1
 
-    # Input. Each method raises `RequestError` for input that the stream cannot take.
+    # Input. Each method raises `RequestError` for input that the stream cannot take. Work that outlasts a
+    # turn goes on in the returned task, where an error fails the stream. Give no more until that is done.
 
     def add_text(self, text: str) -> Intake:
-        """A long text is taken in turns, so as not to hold up other streams.
-
-        Give no more input until that is done. An error in a later turn fails the stream.
-        """
         self.stream.meter.on_text(text)
-        if len(text) > CHARACTERS_PER_PART:
-            start = self._take_for_a_turn(text, 0)
-            return asyncio.create_task(self._take_rest(text, start)) if start < len(text) else None
-        if text:
-            self._core.text.add_text(text)
-            self.stream.changed()
-        return None
+        steps = self._core.text.add_text(text)
+        return self.stream.take_in(self._holding(text, steps) if len(text) > LONG_TEXT_CHARACTERS else steps)
 
     async def add_whole_text(self, text: str) -> None:
         """It is all the input that the stream gets."""
-        if intake := self.add_text(text):
-            await intake
+        self.add_text(text)
+        if intake := self.end():
+            await asyncio.wait([intake])
         if self._core.error:
             raise self._core.error
-        self.end()
 
-    def _take_for_a_turn(self, text: str, start: int) -> int:
-        turn_ends = monotonic() + SECONDS_PER_TURN
-        while start < len(text) and monotonic() < turn_ends:
-            self._core.text.add_text(text[start : (start := start + CHARACTERS_PER_PART)])
-        self.stream.changed()
-        return start
-
-    async def _take_rest(self, text: str, start: int) -> None:
+    def _holding(self, text: str, steps: Steps[None]) -> Steps[None]:
+        budget, size = self.stream.caller.input, sys.getsizeof(text)
+        budget.charge(size)
         try:
-            while start < len(text) and not (self.stream.is_closed or self._core.error):
-                start = self._take_for_a_turn(text, start)
-                await asyncio.sleep(0)
-        except RequestError as error:
-            self.stream.fail(error)
+            yield from steps
+        finally:
+            budget.add(-size)
 
-    def add_tokens(self, tokens: tuple[int, ...], text: str) -> None:
+    def add_tokens(self, tokens: tuple[int, ...], text: str) -> Intake:
         self.stream.meter.on_text(f"{text} ")
-        self._core.text.add_tokens(tokens, text)
-        self.stream.changed()
+        return self.stream.take_in(self._core.text.add_tokens(tokens, text))
 
     def add_codes(self, codes: list[Any] | np.ndarray) -> None:
         input = self._core.codes
@@ -110,13 +99,11 @@ class Session:
             raise RequestError("a voice must come before the text")
         self._core.voices = (voice,)
 
-    def flush(self) -> None:
-        self._core.input.flush()
-        self.stream.changed()
+    def flush(self) -> Intake:
+        return self.stream.take_in(self._core.input.flush())
 
-    def end(self) -> None:
-        self._core.input.end()
-        self.stream.changed()
+    def end(self) -> Intake:
+        return self.stream.take_in(self._core.input.end())
 
     # Output
 

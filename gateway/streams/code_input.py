@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from ...common.errors import RequestError
+from ...common.turns import Steps
 from ...engine.interface.code_format import CodeFormat, CodeReader
 from ...engine.interface.slots import IS_EOS, Codes, Flag
 from ..settings import Settings
-from .events import MARK_COST, EventQueue, Flushed
+from .caller import CHARACTER_BYTES, Caller
+from .events import EVENTS_AT_ONCE, MARK_COST, EventQueue, Flushed
 from .segments import Segment, Segments
 
 # A frame with no samples, which only makes the converter give up what it holds.
@@ -26,10 +28,13 @@ class CodeOptions:
 class CodeInput:
     """A frame that is waiting counts against the limit as one character of text does."""
 
-    def __init__(self, segments: Segments, options: CodeOptions, settings: Settings) -> None:
+    def __init__(self, segments: Segments, options: CodeOptions, settings: Settings, caller: Caller) -> None:
         limit = settings.max_queued_text
-        self.events = EventQueue(limit, f"more than {limit} frames are waiting to be decoded")
         self.frame_seconds = options.format.frame_seconds
+        too_much = f"more than {limit} frames are waiting to be decoded"
+        # A frame's codes take four bytes each, which may be more than a character counts for.
+        unit_bytes = max(CHARACTER_BYTES, 4 * len(options.format.sizes))
+        self.events = EventQueue(limit, too_much, self.frame_seconds, caller, unit_bytes)
         self.fade_seconds = 0.0
         self.has_ended = False
         self.deliveries = 0  # of whole frames
@@ -50,16 +55,18 @@ class CodeInput:
             self.events.charge(len(frames))
             self.deliveries += 1
             self._frames_received += len(frames)
-            self._segments.unsent.append(Codes(frames))
+            self._segments.add(Codes(frames))
 
-    def flush(self) -> None:
+    def flush(self) -> Steps[None]:
         self.events.charge(MARK_COST)
         self._flushes.append(self._frames_received)
-        self._confirm_flushes()
+        self.announce()
+        yield
 
-    def end(self) -> None:
+    def end(self) -> Steps[None]:
         self._segments.cut()
         self.has_ended = True
+        yield
 
     # When the client falls silent
 
@@ -73,9 +80,9 @@ class CodeInput:
         segment = self._segments.current
         return self._patience if segment and segment.is_starved and not self.has_ended else None
 
-    def on_stalled(self) -> None:
+    def on_stalled(self) -> Steps[None]:
         self._has_stalled = True
-        self.end()
+        return self.end()
 
     def check_whole(self) -> None:
         if self._has_stalled:
@@ -88,16 +95,19 @@ class CodeInput:
         self.events.refund(1)
         if flags & IS_EOS:
             self._frames_drained = self._segments.frames_made
-        self._confirm_flushes()
+        self.announce()
 
     def on_segment_finished(self, segment: Segment) -> None:
         self._drain()
 
-    def _confirm_flushes(self) -> None:
-        while self._flushes and self._flushes[0] <= self._segments.frames_made:
+    def announce(self) -> None:
+        for _ in range(EVENTS_AT_ONCE):
+            if not self._flushes or self._flushes[0] > self._segments.frames_made:
+                return
             self._flushes.popleft()
             self._drain()
             self.events.put(Flushed(), MARK_COST)
+        self.events.has_more_to_come = True
 
     def _drain(self) -> None:
         if self._frames_drained < self._segments.frames_made:

@@ -3,18 +3,23 @@
 from typing import Protocol
 
 from ...common.errors import RequestError
+from ...common.turns import Steps
 from ...engine.interface.messages import Command, Hold, OpenSlot
 from ...engine.interface.slots import IS_EOS, Sampling, SpeakerVoices
 from ..audio.encoding import faded
 from ..audio.tick_audio import TickAudio
 from ..settings import Settings
 from ..text.front_end import TextOptions
+from .caller import Caller
 from .code_input import CodeInput, CodeOptions
-from .events import EventQueue, Starved
+from .events import Batch, EventQueue, Starved
 from .segments import Segment, Segments
 from .text_input import TextInput
 
 InputOptions = TextOptions | CodeOptions
+
+LEAST_BUFFERED_SECONDS = 1.0  # at which a slot pauses, once its caller is over the budget for audio
+GIVING_WAY_SECONDS = 30.0  # that it may buffer beyond its limit, in order to reach the end of a phrase
 
 
 class StreamInput(Protocol):
@@ -26,10 +31,11 @@ class StreamInput(Protocol):
     has_ended: bool
     deliveries: int  # Each one starts the wait for a stall anew.
 
-    def flush(self) -> None:
+    def flush(self) -> Steps[None]:
         """A `Flushed` event follows the audio of all the input so far."""
+        ...
 
-    def end(self) -> None: ...
+    def end(self) -> Steps[None]: ...
 
     @property
     def is_idle(self) -> bool:
@@ -40,7 +46,7 @@ class StreamInput(Protocol):
     def stall_delay(self) -> float | None:
         """While only the client can move things on: how long to wait before `on_stalled`."""
 
-    def on_stalled(self) -> None: ...
+    def on_stalled(self) -> Steps[None]: ...
 
     def check_whole(self) -> None:
         """Once all the events have been taken: raises if some of the input could not be used."""
@@ -50,21 +56,27 @@ class StreamInput(Protocol):
 
     def on_segment_finished(self, segment: Segment) -> None: ...
 
+    def announce(self) -> None:
+        """Queues the events that are due, up to `EVENTS_AT_ONCE`."""
+
 
 class Stream:
-    def __init__(self, id: int, sampling: Sampling, options: InputOptions, settings: Settings) -> None:
-        self.id = id
+    def __init__(
+        self, id: int, sampling: Sampling, options: InputOptions, settings: Settings, caller: Caller
+    ) -> None:
+        self.id, self.caller = id, caller
         self.error: RequestError | None = None
         self.voices: SpeakerVoices | None = None  # until they are prepared. Every segment has the same.
         self.segments = Segments(id, sampling)
         self.input: StreamInput = (
-            CodeInput(self.segments, options, settings)
+            CodeInput(self.segments, options, settings, caller)
             if isinstance(options, CodeOptions)
-            else TextInput(self.segments, options, settings)
+            else TextInput(self.segments, options, settings, caller)
         )
         self.events = self.input.events
         # The slot pauses at this backlog. It resumes at half, so that it does not flip on every frame.
         self.most_frames = round(settings.max_buffered / self.input.frame_seconds, 6)
+        self.least_frames = min(self.most_frames, LEAST_BUFFERED_SECONDS / self.input.frame_seconds)
 
     @property
     def text(self) -> TextInput:
@@ -94,8 +106,11 @@ class Stream:
         """The slot should pause for a client that reads slowly, or resume."""
         if (segment := self.segments.current) is None:
             return False
-        limit = self.most_frames / 2 if segment.is_held else self.most_frames
-        return (len(self.events.pcm) >= limit) != segment.is_held
+        if (frames := len(self.events.pcm)) < self.least_frames / 2:
+            return segment.is_held
+        limit = self.least_frames if self.caller.audio.is_exceeded else self.most_frames
+        limit += GIVING_WAY_SECONDS / self.input.frame_seconds if self.segments.gives_way else 0
+        return (frames >= (limit / 2 if segment.is_held else limit)) != segment.is_held
 
     def begin_segment(self, background: bool = False, speed: float = 1) -> OpenSlot:
         assert self.voices
@@ -126,7 +141,7 @@ class Stream:
         segment = self.segments.current
         assert segment is not None
         # More entries may have been on their way when the engine said so.
-        segment.is_starved = entries == segment.entries and segment.end is None
+        segment.is_starved = entries == segment.entries and not segment.has_ended
         frames = self.segments.frames_made
         if segment.is_starved and segment.told_starved_at != frames and not self.segments.unsent:
             segment.told_starved_at = frames
@@ -141,6 +156,13 @@ class Stream:
         self.events.clear()
 
     # To the client
+
+    def take(self, most_frames: int, most_events: int) -> Batch:
+        batch = self.events.take(most_frames, most_events)
+        if self.events.has_more_to_come:
+            self.events.has_more_to_come = False
+            self.input.announce()
+        return batch
 
     @property
     def is_generated(self) -> bool:

@@ -1,56 +1,69 @@
 """Text as a stream's input: words go to the engine, and each comes back with its time."""
 
 from collections import deque
-from collections.abc import Iterable
+from typing import NamedTuple
 
 from ...common.errors import RequestError
+from ...common.turns import Steps
 from ...engine.interface.slots import FRAME_SECONDS, Pause, WordTime
 from ..settings import Settings
-from ..text.front_end import FrontEnd, Piece, TextOptions
-from .events import MARK_COST, EventQueue, Flushed, Spoken
-from .segments import Segment, SegmentEnd, Segments
+from ..text.front_end import FrontEnd, Parts, Piece, TextOptions
+from .caller import Caller
+from .events import EVENTS_AT_ONCE, MARK_COST, EventQueue, Flushed, Spoken
+from .packed_queue import PackedQueue
+from .segments import Segment, Segments
+
+SPOKEN_CHARACTERS_PER_COST = 8
+# A piece's text, how it is spoken, its number of words, whether they are silent, and its cost. It is a plain
+# tuple, since that is several times quicker to pack.
+_Untimed = tuple[str, str, int, bool, int]
+
+
+class _Flush(NamedTuple):
+    cuts: int  # that must be reached
+    is_confirmed: bool
 
 
 class TextInput:
-    def __init__(self, segments: Segments, options: TextOptions, settings: Settings) -> None:
+    """Each method that takes input returns steps, which must be finished before the next is begun."""
+
+    def __init__(self, segments: Segments, options: TextOptions, settings: Settings, caller: Caller) -> None:
         limit = settings.max_queued_text
-        # The one more is for the space after the last word.
-        self.events = EventQueue(limit + 1, f"more than {limit} characters are waiting to be spoken")
         self.frame_seconds = FRAME_SECONDS
+        # The one more is for the space after the last word.
+        too_much = f"more than {limit} characters are waiting to be spoken"
+        self.events = EventQueue(limit + 1, too_much, self.frame_seconds, caller)
         self.fade_seconds = settings.fade
         self.has_ended = False
         self.deliveries = 0  # of text that was not blank
         self._segments, self._settings = segments, settings
         self._front_end = FrontEnd(options)
-        # A piece, with its cost, waits here for its words' times. A flush, and whether to confirm it, waits
-        # for its audio.
-        self._unannounced: deque[tuple[Piece, int] | tuple[SegmentEnd, bool]] = deque()
-        self._times: list[WordTime] = []  # of the first unannounced piece's words so far
+        # A piece waits here for its words' times, and a flush for its audio.
+        self._unannounced: PackedQueue[_Untimed | _Flush] = PackedQueue()
+        self._times: deque[WordTime] = deque()  # of the unannounced pieces' words so far
         self._last_stop_s = 0.0
 
     # From the client
 
-    def add_text(self, delta: str) -> None:
-        if delta.strip():
+    def add_text(self, delta: str) -> Steps[None]:
+        if delta and not delta.isspace():
             self._note_delivery()
-        if parts := self._front_end.feed(delta):
-            self._add(parts)
+        yield from self._add(self._front_end.read(delta))
 
-    def add_tokens(self, tokens: tuple[int, ...], text: str) -> None:
+    def add_tokens(self, tokens: tuple[int, ...], text: str) -> Steps[None]:
         self._note_delivery()
-        self._add(self._front_end.feed_tokens(tokens, text))
+        yield from self._add(self._front_end.read_tokens(tokens, text))
 
-    def flush(self, confirm: bool = True) -> None:
+    def flush(self, confirm: bool = True) -> Steps[None]:
         """With `confirm`, a `Flushed` event follows the audio."""
-        self._add(self._front_end.flush())
-        end = self._segments.cut()
-        if end or confirm:
-            self._unannounced.append((end or SegmentEnd(is_reached=True), confirm))
+        yield from self._add(self._front_end.flush())
+        if self._segments.cut() or confirm:
             self.events.charge(MARK_COST if confirm else 0)
-        self._announce()
+            self._unannounced.append(_Flush(self._segments.cuts, confirm))
+        self.announce()
 
-    def end(self) -> None:
-        self.flush(confirm=False)
+    def end(self) -> Steps[None]:
+        yield from self.flush(confirm=False)
         self.has_ended = True
 
     def _note_delivery(self) -> None:
@@ -58,17 +71,21 @@ class TextInput:
             raise RequestError("text came after the end of the text")
         self.deliveries += 1
 
-    def _add(self, parts: Iterable[Piece | Pause]) -> None:
+    def _add(self, parts: Parts) -> Steps[None]:
         for part in parts:
-            if isinstance(part, Pause):
-                self._segments.unsent.append(part)
+            if part is None:
+                yield
+            elif isinstance(part, Pause):
                 self.events.charge(MARK_COST)
+                self._segments.add(part)
             else:
-                self._segments.unsent.extend(part.words)
-                self._unannounced.append((part, cost := _cost(part)))
-                self.events.charge(cost)
+                self.events.charge(cost := _cost(part))
+                self._unannounced.append((part.text, part.spoken, len(part.words), part.is_silent, cost))
                 if not part.words:
-                    self._announce()
+                    self.announce()
+                for word in part.words:
+                    self._segments.add(word)
+                    yield
 
     # When the client falls silent
 
@@ -79,7 +96,7 @@ class TextInput:
     @property
     def stall_delay(self) -> float | None:
         segment, settings = self._segments.current, self._settings
-        if segment is not None and segment.end is None:
+        if segment is not None and not segment.has_ended:
             is_stalled = segment.is_starved
         else:
             is_stalled = not self._segments.unsent and self._front_end.holds_text
@@ -87,8 +104,8 @@ class TextInput:
             return None
         return settings.flush_after_sentence if self._front_end.ends_sentence else settings.flush_after_word
 
-    def on_stalled(self) -> None:
-        self.flush(confirm=False)
+    def on_stalled(self) -> Steps[None]:
+        return self.flush(confirm=False)
 
     def check_whole(self) -> None:
         pass
@@ -101,35 +118,37 @@ class TextInput:
     def on_word(self, time: WordTime) -> None:
         segment = self._segments.current
         assert segment is not None
-        segment.untimed_words -= 1
-        segment.timed_words += 1
+        segment.on_word_timed()
         if segment.timed_words > segment.known_words:
             if offset := segment.first_frame * self.frame_seconds:
                 time = WordTime(offset + time.start_s, offset + time.stop_s)
             self._times.append(time)
-            self._announce()
+            self.announce()
 
     def on_segment_finished(self, segment: Segment) -> None:
         self.events.refund(segment.pauses * MARK_COST)
-        self._announce()
+        self.announce()
 
-    def _announce(self) -> None:
-        unannounced = self._unannounced
-        while unannounced:
-            first, detail = unannounced[0]
-            if isinstance(first, Piece):
-                times = self._times
-                if len(times) != len(first.words):
-                    return
-                start_s = times[0].start_s if times else self._last_stop_s
-                self._last_stop_s = start_s if first.is_silent else times[-1].stop_s
-                self.events.put(Spoken(first.text, first.spoken, start_s, self._last_stop_s), detail)
-                times.clear()
-            elif not first.is_reached:
+    def announce(self) -> None:
+        unannounced, times = self._unannounced, self._times
+        for _ in range(EVENTS_AT_ONCE):
+            if not unannounced:
                 return
-            elif detail:
+            if not isinstance(first := unannounced.first, _Flush):
+                text, spoken, words, is_silent, cost = first
+                if len(times) < words:
+                    return
+                start_s = stop_s = times[0].start_s if words else self._last_stop_s
+                for _ in range(words):
+                    stop_s = times.popleft().stop_s
+                self._last_stop_s = start_s if is_silent else stop_s
+                self.events.put(Spoken(text, spoken, start_s, self._last_stop_s), cost)
+            elif self._segments.cuts_reached < first.cuts:
+                return
+            elif first.is_confirmed:
                 self.events.put(Flushed(), MARK_COST)
-            unannounced.popleft()
+            unannounced.pop_first()
+        self.events.has_more_to_come = True
 
 
 def _cost(piece: Piece) -> int:
@@ -137,4 +156,4 @@ def _cost(piece: Piece) -> int:
     entries = 0
     for word in piece.words:
         entries += len(word.tokens) if word.tokens else 1
-    return max(len(piece.text), entries) + 1
+    return max(len(piece.text), entries, len(piece.spoken) // SPOKEN_CHARACTERS_PER_COST) + 1

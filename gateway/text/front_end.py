@@ -1,12 +1,13 @@
 """One stream's text, through each stage in turn. The result never depends on where deltas were cut."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from ...common.errors import RequestError
 from ...common.sentences import ends_sentence
+from ...common.turns import Steps
 from ...engine.interface.slots import FRAME_SECONDS, SPEAKER_TOKENS, Pause, Word
 from .characters import simplify
 from .languages.registry import common_languages, language_of
@@ -20,6 +21,9 @@ from .readings.verbalizer import verbalizer
 from .rewriter import Draft, Rewriter
 from .scanner import Break, Scanner
 
+CHARACTERS_PER_STEP, WORDS_PER_STEP = 64, 256
+# Plain forms and respellings may make a piece this much longer than the limit on what is written.
+MAX_GROWTH = 10_000
 _SPEAKER_MARK = re.compile(r"\[S([12])\]:?", re.IGNORECASE)
 _UNFINISHED_NUMBER = re.compile(r"\d\.$")
 _LETTER_AND_STOP = re.compile(r"[A-HJ-Z]\.")
@@ -31,6 +35,10 @@ class Piece:
     words: tuple[Word, ...] = ()  # none, one or several for the model
     spoken: str = ""  # their text
     is_silent: bool = True  # They are at most punctuation.
+
+
+# Each `None` is a point at which the work may be put down, as between `Steps`.
+Parts = Iterator[Piece | Pause | None]
 
 
 def compile_languages() -> None:
@@ -84,60 +92,90 @@ class FrontEnd:
         return ends_sentence(draft.speech if draft else self._last_word)
 
     def feed(self, delta: str, final: bool = False) -> list[Piece | Pause]:
-        """With `final`, nothing is held back."""
-        parts: list[Piece | Pause] = []
-        for found in self._scanner.feed(delta, final):
-            if isinstance(found, Break):
-                parts += self._rewrite([], final=True)
-                parts += [] if self._blocks.is_open else self._pause(found.seconds)
-            else:
-                if self._options.dialogue:
-                    found.speech = _mark_speakers(found.speech)
-                parts += self._rewrite([found], final=False)
-        return parts + self._rewrite([], final=True) if final else parts
+        """All of `read` at once."""
+        return list(filter(None, self.read(delta, final)))
 
-    def feed_tokens(self, tokens: tuple[int, ...], text: str) -> list[Piece | Pause]:
+    def read(self, delta: str, final: bool = False) -> Parts:
+        """With `final`, nothing is held back. Take all of the parts before giving it more."""
+        for start in range(0, len(delta) or 1, CHARACTERS_PER_STEP):
+            end = start + CHARACTERS_PER_STEP
+            if start:
+                yield None
+            for found in self._scanner.feed(delta[start:end], final and end >= len(delta)):
+                if isinstance(found, Break):
+                    yield from self._rewrite([], final=True)
+                    yield from [] if self._blocks.is_open else self._pause(found.seconds)
+                else:
+                    if self._options.dialogue:
+                        found.speech = _mark_speakers(found.speech)
+                    self._check_growth(found)
+                    yield from self._rewrite([found], final=False)
+        if final:
+            yield from self._rewrite([], final=True)
+
+    def read_tokens(self, tokens: tuple[int, ...], text: str) -> Parts:
         if max(len(tokens), len(text)) > (limit := self._options.max_word):
             raise RequestError(f"a word is too long: the limit is {limit} characters or tokens", "limit")
-        parts = self.feed("", final=True)
+        yield from self.read("", final=True)
         self._last_word = text
         if tokens[:1] and tokens[0] in SPEAKER_TOKENS:
             self._speaker = SPEAKER_TOKENS.index(tokens[0])
-        return [
-            *parts,
-            Piece(text, (Word(text, tokens, self._speaker),), text, False) if tokens else Piece(text),
-        ]
+        yield Piece(text, (Word(text, tokens, self._speaker),), text, False) if tokens else Piece(text)
 
-    def flush(self) -> list[Piece | Pause]:
-        parts = self.feed("", final=True)
+    def flush(self) -> Parts:
+        yield from self.read("", final=True)
         self._last_word = ""
-        return parts
 
     def _last_held(self) -> Draft | None:
         stages = (self._markup, self._layout, self._respeller, self._verbalizer)
         return next((stage.held[-1] for stage in stages if stage and stage.held), None)
 
-    def _rewrite(self, drafts: list[Draft], final: bool) -> list[Piece]:
+    def _check_growth(self, draft: Draft) -> None:
+        if len(draft.speech) > (limit := self._options.max_word + MAX_GROWTH):
+            raise RequestError(
+                f"a word is too long in plain form or when respelled: the limit is {limit} characters",
+                "limit",
+            )
+
+    def _rewrite(self, drafts: list[Draft], final: bool) -> Parts:
+        """One piece can release hundreds that were held, so each later stage takes them a step at a time."""
         drafts = self._layout.feed(self._blocks.feed(self._markup.feed(drafts, final)), final)
+        yield None
         for draft in drafts:
             draft.speech = part_sentences(draft.speech)
         if self._respeller:
-            drafts = self._respeller.feed(drafts, final)
-        return self._pieces(self._verbalize(drafts, final))
+            drafts = yield from self._respell(self._respeller, drafts, final)
+        if any(self._verbalizers):
+            drafts = yield from self._verbalize(drafts, final)
+        yield from self._pieces(drafts)
 
-    def _verbalize(self, drafts: list[Draft], final: bool) -> list[Draft]:
+    def _respell(self, respeller: Rewriter, drafts: list[Draft], final: bool) -> Steps[list[Draft]]:
+        done: list[Draft] = []
+        for draft in drafts:
+            done += respeller.feed([draft], final=False)
+            yield
+        done += respeller.feed([], final)
+        for draft in done:
+            self._check_growth(draft)
+        return done
+
+    def _verbalize(self, drafts: list[Draft], final: bool) -> Steps[list[Draft]]:
         """Each speaker of a dialogue may have a language of their own."""
         done: list[Draft] = []
         for draft in drafts:
             for mark, rewriter in zip(SPEAKERS, self._verbalizers, strict=True):
                 if mark in draft.speech and rewriter is not self._verbalizer:
-                    done += self._verbalize([], final=True)
+                    done += self._verbalizer.feed([], final=True) if self._verbalizer else []
                     self._verbalizer = rewriter
             done += self._verbalizer.feed([draft], final=False) if self._verbalizer else [draft]
+            yield
         return done + self._verbalizer.feed([], final=True) if final and self._verbalizer else done
 
-    def _pieces(self, drafts: list[Draft]) -> list[Piece]:
-        said = [model_words(draft.speech, self._keeps_times) for draft in drafts]
+    def _pieces(self, drafts: list[Draft]) -> Parts:
+        said: list[list[str]] = []
+        for draft in drafts:
+            said.append(model_words(draft.speech, self._keeps_times))
+            yield None
         # Punctuation joins the word before it, if that has not gone to the model yet.
         before: list[str] = []
         held = self._verbalizer.held if drafts and self._verbalizer else ()
@@ -145,9 +183,15 @@ class FrontEnd:
             if before and words and is_punctuation(words[0]) and before[-1] not in SPEAKERS:
                 before[-1] = punctuate(before[-1], words.pop(0))
             before = words or before
-        return [self._piece(draft.written, words) for draft, words in zip(drafts, said, strict=True)]
+        for draft, texts in zip(drafts, said, strict=True):
+            words = self._words(texts[:WORDS_PER_STEP])
+            for start in range(WORDS_PER_STEP, len(texts), WORDS_PER_STEP):
+                yield None
+                words += self._words(texts[start : start + WORDS_PER_STEP])
+            spoken = " ".join([word.text for word in words])
+            yield Piece(draft.written, tuple(words), spoken, is_punctuation(spoken))
 
-    def _piece(self, written: str, said: list[str]) -> Piece:
+    def _words(self, said: list[str]) -> list[Word]:
         words: list[Word] = []
         for word in said:
             if word[0] in SPEAKERS:
@@ -160,8 +204,7 @@ class FrontEnd:
             elif not is_punctuation(word) or (self._last_word and not has_pause(self._last_word)):
                 words.append(Word(word, None, self._speaker))
                 self._last_word = word
-        spoken = " ".join([word.text for word in words])
-        return Piece(written, tuple(words), spoken, is_punctuation(spoken))
+        return words
 
     def _pause(self, seconds: float) -> list[Pause]:
         options = self._options

@@ -85,28 +85,32 @@ class Rewriter:
 
 def _apply(edits: list[Edit], text: str, starts: list[int]) -> list[str]:
     """The edited text of each piece. `starts` ends with the end of the last."""
-    speech = [""] * (len(starts) - 1)
+    speech: list[list[str]] = [[] for _ in starts[1:]]  # in parts, none of them empty
     owner, position = 0, starts[0]
+
+    def add(part: str) -> None:
+        if part:
+            speech[owner].append(part)
 
     def copy(end: int) -> None:
         nonlocal owner
         # What is left of a piece after an edit, such as a comma, stays with the edit's last words.
         start = position
         for index in range(bisect_left(starts, position), bisect_left(starts, end)):
-            speech[owner] += text[start : starts[index]]
+            add(text[start : starts[index]])
             owner, start = index, starts[index]
-        speech[owner] += text[start:end]
+        add(text[start:end])
 
     for edit in edits:
         copy(edit.start)
         for index, (at, words) in enumerate(edit.parts):
             owner = bisect_right(starts, at) - 1
-            speech[owner] += f" {words}" if index or _joins(speech[owner][-1:]) else words
-        speech[owner] += " " * _joins(text[edit.end])
+            add(f" {words}" if index or (speech[owner] and _joins(speech[owner][-1][-1])) else words)
+        add(" " * _joins(text[edit.end]))
         position = edit.end
     if speech:
         copy(starts[-1])
-    return [" ".join(words.split()) for words in speech]
+    return [" ".join("".join(parts).split()) for parts in speech]
 
 
 def _joins(character: str) -> bool:

@@ -13,6 +13,7 @@ from types import FrameType
 from typing import Any, cast
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ...common.errors import SetupError
 from ...common.event_loop import raise_file_limit
@@ -26,6 +27,7 @@ from ..settings import Settings
 from ..text.front_end import compile_languages
 from .app import create_app
 from .dialect import Dialect
+from .inlet import Connections, Inlet
 from .transport import SocketLink
 
 logger = logging.getLogger(__name__)
@@ -115,13 +117,15 @@ async def serve(
     """
     _prepare_for_many_sockets(listener, settings)
     gateway = Gateway(models, settings, families)
+    connections = Connections(gateway)
     config = uvicorn.Config(
-        create_app(gateway, dialects),
+        connections.serve(create_app(gateway, dialects)),
         log_config=None,
         log_level="warning",  # At lower levels it logs addresses, with their keys.
         access_log=False,
         lifespan="off",
-        ws=cast(Any, partial(SocketLink, patience=settings.drain_timeout)),
+        http=cast(Any, partial(Inlet, connections, H11Protocol)),
+        ws=cast(Any, partial(SocketLink, patience=settings.drain_timeout, pool=gateway.shared.input)),
         ws_max_size=settings.max_message_bytes * OVERSIZE_FACTOR,
         ws_ping_timeout=None,  # A ping can wait behind minutes of unplayed audio.
         ws_per_message_deflate=False,  # Audio hardly compresses.

@@ -9,12 +9,11 @@ from typing import Protocol
 from fastapi import WebSocket, WebSocketDisconnect
 
 from ...common.errors import RequestError
-from ...common.event_loop import SECONDS_PER_TURN
 from ..session.connection import Connection, Message, StoppedReading
 from ..session.drain import ShuttingDown
 from ..session.session import Intake
-from ..settings import Settings
 from .access import check_key
+from .decoding import SMALL_MESSAGE_BYTES
 from .dialect import gateway_of, route_of
 from .errors import refusal
 from .transport import SocketLink, link_of
@@ -32,7 +31,7 @@ class SocketTranslator(Protocol):
     def on_accepted(self) -> None: ...
 
     def on_message(self, frame: Message) -> Intake:
-        """If it gives a session text, it returns what `add_text` did. The next message waits for that."""
+        """If it gives a session input, it returns what that call did. The next message waits for that."""
 
     def on_error(self, error: RequestError) -> None:
         """Tells the client why the socket is about to close."""
@@ -59,12 +58,6 @@ async def serve_socket(socket: WebSocket, make_translator: MakeTranslator) -> No
             await _converse(socket, link, connection, translator)
 
 
-def check_size(frame: Message, settings: Settings) -> None:
-    size = len(frame.encode() if isinstance(frame, str) else frame)
-    if size > (limit := settings.max_message_bytes):
-        raise RequestError(f"a message has {size} bytes; the limit is {limit}", "limit")
-
-
 async def _converse(
     socket: WebSocket, link: SocketLink, connection: Connection, translator: SocketTranslator
 ) -> None:
@@ -89,35 +82,39 @@ class _Listener:
 
     def __init__(self, connection: Connection, translator: SocketTranslator) -> None:
         self._connection, self._translator = connection, translator
+        self._time = connection.caller.time
         self._intake: Intake = None
 
     async def listen(self, link: SocketLink) -> None:
         connection = self._connection
         self._translator.on_accepted()
-        busy = 0.0  # with this client's messages, since the others last had a turn
-        while (frame := await link.next_message(self._take)) is not None:
+        while (frame := await link.next_message(self._take_if_quick)) is not None:
             if self._intake:
                 await asyncio.wait([self._intake])
                 self._intake = None
             if connection.is_backed_up:
                 await connection.wait_until_sent()
+            if len(frame) > SMALL_MESSAGE_BYTES or not self._time.has_time(monotonic()):
+                await self._time.wait_for_turn()
             self._take(frame)
-            if (busy := busy + monotonic() - connection.heard_at) > SECONDS_PER_TURN:
-                busy = 0.0
-                await asyncio.sleep(0)
+            del frame  # It may be large, and the next may be long in coming.
         raise WebSocketDisconnect
 
-    def _take(self, frame: Message) -> bool:
-        connection = self._connection
-        if self._intake or connection.is_backed_up:
+    def _take_if_quick(self, frame: Message) -> bool:
+        if self._intake or self._connection.is_backed_up or not self._time.has_time(monotonic()):
             return False
-        connection.heard_at = monotonic()
+        self._take(frame)
+        return True
+
+    def _take(self, frame: Message) -> None:
+        connection = self._connection
+        connection.heard_at = now = monotonic()
         if not connection.is_stopped:
             try:
                 self._intake = self._translator.on_message(frame)
             except RequestError as error:
                 connection.stop(error)
-        return True
+            self._time.spend(now)
 
 
 def _close_code(error: RequestError | None) -> int:

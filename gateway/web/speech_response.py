@@ -94,11 +94,13 @@ class SpeechResponse(Response):
             await refusal(self._request, error, session and session.id)(scope, receive, send)
 
     async def _speak(self, connection: Connection, session: Session, link: "_ResponseLink") -> None:
-        if isinstance(self._content, str):
-            await session.add_whole_text(self._content)
+        content, self._content = self._content, ""  # Once it has been taken in, only the stream keeps it.
+        if isinstance(content, str):
+            await session.add_whole_text(content)
         else:
-            session.add_codes(self._content)
+            session.add_codes(content)
             session.end()
+        del content
         await connection.deliver(session, self._audio.translate)
         link.is_complete = True
         connection.send(self._audio.ending(session.frames))

@@ -7,11 +7,17 @@ This uses names that uvicorn does not document, so pyproject.toml bounds its ver
 """
 
 import struct
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import CloseCode, Frame
 from websockets.protocol import OPEN
+
+from ...common.errors import RequestError
+from ..models.meter import note_refusal
+from ..streams.caller import Budget, Pool
 
 EXTENSION = "voxtick.link"
 # A frame's first byte, for a message that is whole, and the bit of its second byte that says it is masked.
@@ -20,6 +26,8 @@ WHOLE_TEXT, WHOLE_BINARY, MASKED = 0x81, 0x82, 0x80
 IN_TWO_BYTES, IN_EIGHT_BYTES = 126, 127
 MASK_BYTES = 4
 SHORTCUTS_PER_READ = 16  # More than these go through the queue, whose reader lets other clients have a turn.
+MAX_UNREAD_PONGS = 1000
+FRAGMENTS_KEPT_APART = 1024  # Each takes far more memory than its bytes, which may be none.
 _SHORT, _MEDIUM, _LONG = struct.Struct("!BB"), struct.Struct("!BBH"), struct.Struct("!BBQ")
 
 # It is offered a message at once, and returns whether it took it.
@@ -29,13 +37,17 @@ Shortcut = Callable[[str | bytes], bool]
 class SocketLink(WebSocketsSansIOProtocol):
     """Compression must be off, since these frames do not pass through extensions."""
 
-    def __init__(self, *arguments: Any, patience: float, **options: Any) -> None:
+    def __init__(self, *arguments: Any, patience: float, pool: Pool, **options: Any) -> None:
         """`patience` is for the answer to a close, which comes once the client has read all its audio."""
         super().__init__(*arguments, **options)
         self.close_timeout = max(self.close_timeout, patience)
         self._shortcut: Shortcut | None = None
         self._header = b""  # the start of a frame whose length has yet to arrive
         self._owed = 0  # bytes of the frame that the usual parser is in the middle of
+        self._budget = Budget(pool)  # for messages, from their first byte until the next is asked for
+        self._arriving = 0  # bytes of that, of the message that is not whole yet
+        self._whole: deque[int] = deque([0])  # of the latest that was handed over, and of those after it
+        self._unread_pongs = 0  # since the client last kept up
 
     async def run_asgi(self) -> None:
         extensions = self.scope.setdefault("extensions", {})
@@ -68,11 +80,30 @@ class SocketLink(WebSocketsSansIOProtocol):
     async def unblocked(self) -> None:
         await self.writable.wait()
 
+    def resume_writing(self) -> None:
+        self._unread_pongs = 0
+        super().resume_writing()
+
+    def handle_ping(self) -> None:
+        self._unread_pongs += not self.writable.is_set()
+        if self._unread_pongs <= MAX_UNREAD_PONGS:
+            return super().handle_ping()
+        reason = f"a client left over {MAX_UNREAD_PONGS} pongs unread"
+        note_refusal(RequestError(reason, "limit"), log_text=False)
+        self.transport.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._budget.release()
+        self._whole.clear()
+        super().connection_lost(exc)
+
     # In
 
     async def next_message(self, shortcut: Shortcut) -> str | bytes | None:
         """The next that `shortcut` does not take meanwhile, or `None` once the client has gone."""
         self._shortcut = shortcut
+        if self._whole:
+            self._budget.add(-self._whole.popleft())
         try:
             event: Mapping[str, Any] = await self.receive()
         finally:
@@ -95,6 +126,32 @@ class SocketLink(WebSocketsSansIOProtocol):
             self._owed -= len(part)
             start += len(part)
             super().data_received(part)
+            if self._owed or self.frames:
+                self._charge(len(part))
+            elif self._arriving:
+                self._budget.add(-self._arriving)
+                self._arriving = 0
+
+    def send_receive_event_to_app(self) -> None:
+        if not self.close_sent:
+            self._whole.append(size := sum(map(len, self.frames)))
+            self._budget.add(size)
+        super().send_receive_event_to_app()
+
+    def _charge(self, size: int) -> None:
+        try:
+            self._budget.charge(size)
+            self._arriving += size
+        except RequestError as error:
+            note_refusal(error, log_text=False)
+            self.conn.fail(CloseCode.TRY_AGAIN_LATER, str(error))
+            self.transport.write(b"".join(self.conn.data_to_send()))
+            self.transport.close()
+
+    def handle_cont(self, event: Frame) -> None:
+        if len(self.frames) >= FRAGMENTS_KEPT_APART:
+            self.frames = [b"".join(self.frames)]
+        super().handle_cont(event)
 
     def _offer_small_messages(self, data: bytes) -> int:
         """Those that are whole and come first in `data`. Returns the bytes that were taken."""

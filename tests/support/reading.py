@@ -10,7 +10,7 @@ def front_end(language=None, respellings=None, keep_markup=None):
 
 def read(deltas, language=None, respellings=None, keep_markup=None):
     reader = front_end(language, respellings, keep_markup)
-    return [part for delta in deltas for part in reader.feed(delta)] + reader.flush()
+    return [part for delta in deltas for part in reader.feed(delta)] + reader.feed("", final=True)
 
 
 def spoken(parts):

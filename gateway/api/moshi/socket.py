@@ -12,7 +12,8 @@ from ...models.loaded import LoadedModel
 from ...session.connection import Connection, Message
 from ...session.request import StreamRequest
 from ...session.session import Intake, Session
-from ...web.sockets import SocketTranslator, check_size, serve_socket
+from ...web.decoding import check_size
+from ...web.sockets import SocketTranslator, serve_socket
 from .wire import Encoder, Format, InlineVoice, Text, parse
 
 # Unmute fails over only before `Ready`, so a stream that has been admitted is never refused.
@@ -73,15 +74,14 @@ class _MoshiSocket(SocketTranslator):
 
     def on_message(self, frame: Message) -> Intake:
         assert self._session
-        check_size(frame, self._settings)
+        check_size(frame, self._settings.max_message_bytes)
         message = parse(frame)
         if isinstance(message, Text):
             return self._session.add_text(f"{message.text} ")  # Clients send words with no spaces.
         if isinstance(message, InlineVoice):
             self._session.set_voice(self._model.info.voices.inline(message.array()))
-        else:
-            self._session.end()
-        return None
+            return None
+        return self._session.end()
 
     def on_error(self, error: RequestError) -> None:
         self._connection.note_refusal(error, self._session)

@@ -12,6 +12,7 @@ from ....common.errors import RequestError
 from ....engine.interface.config import explain
 from ...session.request import Chunk, Output
 from ...streams.events import Spoken
+from ...web.decoding import decode
 
 Format = Literal["OggOpus", "Pcm", "OggOpusMessagePack", "PcmMessagePack"]
 
@@ -47,12 +48,12 @@ def parse(frame: str | bytes) -> ClientMessage:
         return Eos() if frame == "\0" else Text(text=frame)
     if frame == b"\0":
         return Eos()
+    if (fields := decode(frame)) is None:
+        raise RequestError("bad message: a binary frame must be one msgpack map, or the byte 0")
     try:
-        return _CLIENT_MESSAGE.validate_python(msgpack.unpackb(frame))
+        return _CLIENT_MESSAGE.validate_python(fields)
     except ValidationError as error:
         raise RequestError(f"bad message: {explain(error)}") from None
-    except (ValueError, msgpack.UnpackException):
-        raise RequestError("bad message: a binary frame must be one msgpack map, or the byte 0") from None
 
 
 _PACKER = msgpack.Packer()  # only for the event loop's thread

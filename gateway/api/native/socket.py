@@ -5,10 +5,12 @@ from importlib.metadata import version
 from fastapi import APIRouter, WebSocket
 
 from ....common.errors import RequestError
+from ....common.turns import Steps
 from ...session.connection import Connection, Message
-from ...session.request import Output
+from ...session.request import Output, StreamRequest
 from ...session.session import Intake, Session
-from ...web.sockets import SocketTranslator, check_size, serve_socket
+from ...text.pronunciations import Pronunciations
+from ...web.sockets import SocketTranslator, serve_socket
 from .translation import Fields, error_fields, fields_of, stream_request
 from .wire import (
     WIRES,
@@ -61,10 +63,9 @@ class _NativeSocket(SocketTranslator):
     def on_message(self, frame: Message) -> Intake:
         id = None
         try:
-            try:
-                id, fields = decode(frame)
-            finally:  # Its context is read first, so that a message that is too large ends only that.
-                check_size(frame, self._gateway.settings)
+            id, fields = decode(frame, self._gateway.settings.max_message_bytes)
+            if isinstance(fields, RequestError):
+                return self._fail(id, fields)
             # Nearly all messages are plain text, which is quicker to check by hand than to parse.
             is_text = fields.get("type") == "text" and type(fields.get("text")) is str
             if is_text and (session := self._contexts.get(id)):
@@ -80,19 +81,19 @@ class _NativeSocket(SocketTranslator):
 
     def _obey(self, id: ContextId, message: ClientMessage) -> Intake:
         if isinstance(message, Open):
-            self._open(id, message)
-        elif session := self._contexts.get(id):
+            return self._connection.take_in(self._open(id, message))
+        if session := self._contexts.get(id):
             match message:
                 case Text():
                     return session.add_text(message.text)
                 case Tokens():
-                    session.add_tokens(message.tokens, message.text)
+                    return session.add_tokens(message.tokens, message.text)
                 case Codes():
                     session.add_codes(message.codes)
                 case Flush():
-                    session.flush()
+                    return session.flush()
                 case End():
-                    session.end()
+                    return session.end()
                 case Cancel():
                     self._connection.close(session, "cancel")
                     self._finish(
@@ -106,12 +107,23 @@ class _NativeSocket(SocketTranslator):
             self._reply(error_fields(RequestError(f"{what} came after context {id!r} was done")))
         return None
 
-    def _open(self, id: ContextId, message: Open) -> None:
-        if id in self._contexts:
-            raise RequestError("this context is open already")
-        if len(self._contexts) >= (limit := self._gateway.settings.max_contexts):
-            raise RequestError(f"a socket can have at most {limit} open contexts: end or cancel one", "limit")
+    def _open(self, id: ContextId, message: Open) -> Steps[None]:
+        settings = self._gateway.settings
+        try:
+            if id in self._contexts:
+                raise RequestError("this context is open already")
+            if len(self._contexts) >= (limit := settings.max_contexts):
+                raise RequestError(
+                    f"a socket can have at most {limit} open contexts: end or cancel one", "limit"
+                )
+            dictionary = settings.pronunciations
+            if message.pronunciations:
+                dictionary = yield from Pronunciations.of_client(message.pronunciations, dictionary)
+            self._start(id, stream_request(self._gateway, message, dictionary))
+        except RequestError as error:
+            self._fail(id, error)
 
+    def _start(self, id: ContextId, request: StreamRequest) -> None:
         def translate(outputs: list[Output]) -> list[Message]:
             return [self._encode(fields_of(output, id)) for output in outputs]
 
@@ -121,7 +133,7 @@ class _NativeSocket(SocketTranslator):
             else:
                 self._finish(id, {"type": "done", "reason": "end"})
 
-        self._contexts[id] = self._connection.open(stream_request(self._gateway, message), context=id)
+        self._contexts[id] = self._connection.open(request, context=id)
         self._connection.start(self._contexts[id], translate, on_end)
 
     def _fail(self, id: ContextId, error: RequestError) -> None:

@@ -11,22 +11,24 @@ from ...session.gateway import Gateway
 from ...session.request import Chunk, Output, StreamRequest
 from ...streams.code_input import CodeOptions
 from ...streams.events import Spoken, Starved
+from ...text.pronunciations import Pronunciations
 from .wire import ContextId, Open
 
 Fields = dict[str, Any]  # of a message to the client
 
 
-def stream_request(gateway: Gateway, message: Open) -> StreamRequest:
+def stream_request(gateway: Gateway, message: Open, dictionary: Pronunciations | None) -> StreamRequest:
+    """`dictionary` has the message's pronunciations and the server's."""
     settings, model = gateway.settings, gateway.models.find(message.model)
     if message.voice and message.voices:
         raise RequestError("give voice or voices, not both")
     if len(message.voices) > model.info.most_speakers:
         raise RequestError("this model speaks in one voice at a time")
-    input = settings.text_options(message.language, message.pronunciations, message.keep_markup)
+    input = settings.text_options(message.language, keep_markup=message.keep_markup)
     if model.info.codes or message.id_offset is not None:
         input = CodeOptions(model.code_format(), message.id_offset)
-    elif len(message.voices) > 1:
-        input = replace(input, dialogue=True)
+    else:
+        input = replace(input, pronunciations=dictionary, dialogue=len(message.voices) > 1)
     return StreamRequest(
         model,
         input,

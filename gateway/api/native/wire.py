@@ -15,6 +15,7 @@ from ....engine.interface.slots import Sampling
 from ...audio.format import Encoding
 from ...text.markup.kinds import MarkupKind
 from ...text.pronunciations import Respellings
+from ...web import decoding
 
 MAX_CONTEXT_CHARACTERS = 256
 ContextId = str | int
@@ -78,24 +79,30 @@ _CLIENT_MESSAGE: TypeAdapter[ClientMessage] = TypeAdapter(
 )
 
 
-def decode(frame: str | bytes) -> tuple[ContextId, dict[str, Any]]:
+def decode(frame: str | bytes, limit: int) -> tuple[ContextId, dict[str, Any] | RequestError]:
     """The context comes apart from the other fields, so that a fault in them ends only that context."""
     try:
-        fields = json.loads(frame) if isinstance(frame, str) else msgpack.unpackb(frame)
-    except (ValueError, RecursionError, msgpack.UnpackException):
-        fields = None
+        decoding.check_size(frame, limit)
+        fields = decoding.decode(frame)
+    except RequestError as too_large:
+        if _is_context(context := decoding.field_of(frame, "context")):
+            return context, too_large.with_traceback(None)
+        raise
     if not isinstance(fields, dict):
         raise RequestError(
             "bad message: a text frame must be a JSON object, and a binary frame a msgpack map"
         )
-    context = fields.pop("context", None)
-    if type(context) is int and abs(context) < 2**63:
-        return context, fields
-    if not (type(context) is str and len(context) <= MAX_CONTEXT_CHARACTERS):
+    if not _is_context(context := fields.pop("context", None)):
         raise RequestError(
             f"bad message: context must be an integer, or at most {MAX_CONTEXT_CHARACTERS} characters"
         )
     return context, fields
+
+
+def _is_context(value: Any) -> bool:
+    if type(value) is int:
+        return abs(value) < 2**63
+    return type(value) is str and len(value) <= MAX_CONTEXT_CHARACTERS
 
 
 def parse(fields: dict[str, Any]) -> ClientMessage:

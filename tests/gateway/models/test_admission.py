@@ -28,6 +28,7 @@ from voxtick.gateway.session.gateway import Gateway
 from voxtick.gateway.session.request import StreamRequest
 from voxtick.gateway.session.session import Session
 from voxtick.gateway.settings import Settings
+from voxtick.gateway.streams.caller import Caller
 from voxtick.gateway.web.app import create_app
 from voxtick.voices.formats import NoVoices
 
@@ -75,15 +76,19 @@ class Server:
         self.engine.reports.put_nowait(Report(0, capacity=capacity, **fields))
         await self.engine.reports.join()
 
-    async def native(self, **fields):
-        context = Session(self.state, stream_request(self.state, native_wire.Open(**fields)))
+    def caller(self):
+        return Caller(self.state.shared)
+
+    async def native(self, text="Hello ", caller=None, **fields):
+        request = stream_request(self.state, native_wire.Open(**fields), None)
+        context = Session(self.state, caller or self.caller(), request)
         self.stack.callback(context.close)
-        context.add_text("Hello ")
+        context.add_text(text)
         return context
 
     def moshi(self):
         text = Settings().text_options()
-        session = Session(self.state, StreamRequest(self.model, text, moshi_socket.ADMISSION))
+        session = Session(self.state, self.caller(), StreamRequest(self.model, text, moshi_socket.ADMISSION))
         self.stack.callback(session.close)
         return session
 
@@ -108,6 +113,7 @@ async def gateway(slots, capacity=None, **settings):
             {"hum": [Load(HUM, None, parse_config({"hf_repo": "hum"}))]}, Settings(**settings), FAMILIES
         )
     with (
+        mock.patch("voxtick.common.turns.SECONDS_PER_TURN", 3600),  # Input is then taken at once.
         mock.patch.object(ConversionProcess, "_run", mock.AsyncMock()),
         mock.patch.object(supervisor, "start_engine") as start,
         ExitStack() as stack,
@@ -119,6 +125,7 @@ async def gateway(slots, capacity=None, **settings):
     allocator = server.model.allocator
     assert (allocator.used, len(allocator.queue), state.load.running, server.running) == (0, 0, 0, [])
     assert server.model.is_serving
+    await state.models.close()
 
 
 def in_a_loop(test):

@@ -5,20 +5,13 @@ import itertools
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.streams import SILENCE
+from support.streams import SILENCE, new_stream
 
 from voxtick.common.errors import RequestError
+from voxtick.common.turns import finish
 from voxtick.engine.interface.messages import EndInput, Hold, Push
-from voxtick.engine.interface.slots import IS_EOS, Flag, Sampling, Word, WordTime
-from voxtick.gateway.settings import Settings
-from voxtick.gateway.streams.events import EventQueue, Flushed, Spoken, Starved
-from voxtick.gateway.streams.stream import Stream
-
-
-def new_stream(**settings):
-    stream = Stream(0, Sampling(), Settings(**settings).text_options(), Settings(**settings))
-    stream.voices = ("any",)
-    return stream
+from voxtick.engine.interface.slots import IS_EOS, Flag, Word, WordTime
+from voxtick.gateway.streams.events import Flushed, Spoken, Starved
 
 
 def take_events(stream):
@@ -27,15 +20,15 @@ def take_events(stream):
 
 def speaking(text, **settings):
     stream = new_stream(**settings)
-    stream.text.add_text(f"{text} ")
+    finish(stream.text.add_text(f"{text} "))
     stream.begin_segment()
     return stream
 
 
 def test_a_rewound_segment_is_fed_again_with_its_seed_and_repeats_no_word():
     stream = new_stream()
-    stream.text.add_text("One two three ")
-    stream.text.end()
+    finish(stream.text.add_text("One two three "))
+    finish(stream.text.end())
     first, commands = stream.begin_segment(), stream.take_commands()
     for heard in (2, 1):
         for index in range(heard):
@@ -62,7 +55,7 @@ def test_a_segment_that_has_been_heard_is_not_rewound():
 
 def test_every_piece_comes_back_once_and_one_with_nothing_to_say_takes_no_time():
     stream = speaking("( 9:45 🙂 ok")
-    stream.text.end()
+    finish(stream.text.end())
     assert stream.take_commands() == [Push(0, [Word("9"), Word("45"), Word("ok")]), EndInput(0)]
     for time in [(0.2, 0.4), (0.4, 0.9), (1.0, 1.5)]:
         stream.text.on_word(WordTime(*time))
@@ -80,7 +73,7 @@ def test_the_flush_delay_depends_on_the_last_word_and_ignores_stale_hunger():
     stream.take_commands()
     stream.on_starved(2)
     assert stream.text.stall_delay == 2
-    stream.text.add_text("check. ")
+    finish(stream.text.add_text("check. "))
     stream.take_commands()
     assert stream.text.stall_delay is None
     stream.on_starved(2)
@@ -94,15 +87,15 @@ def test_the_flush_delay_depends_on_the_last_word_and_ignores_stale_hunger():
 )
 def test_text_that_is_held_back_is_flushed_too_though_it_has_no_slot(text, delay):
     stream = new_stream()
-    stream.text.add_text(text)
+    finish(stream.text.add_text(text))
     assert (stream.wants_slot, stream.text.stall_delay) == (False, delay)
 
 
 def test_each_flush_is_confirmed_once_and_in_its_place():
     stream = speaking("One")
     for text in ("", "🙂", "two"):
-        stream.text.flush(confirm=True)
-        stream.text.add_text(text)
+        finish(stream.text.flush(confirm=True))
+        finish(stream.text.add_text(text))
     assert stream.take_commands() == [Push(0, [Word("One")]), EndInput(0)]
     stream.text.on_word(WordTime(0, 1))
     assert take_events(stream) == [Spoken("One", "One", 0, 1)]
@@ -116,7 +109,7 @@ def test_waiting_for_words_is_told_once_until_there_is_more_audio():
     for entries in (1, 2, 3):
         stream.take_commands()
         stream.on_starved(entries)
-        stream.text.add_text("more ")
+        finish(stream.text.add_text("more "))
     assert take_events(stream) == [Starved()]
     stream.take_commands()
     stream.on_frame(SILENCE, 0, Flag.HAS_PCM)
@@ -127,8 +120,8 @@ def test_waiting_for_words_is_told_once_until_there_is_more_audio():
 def test_the_text_limit_is_on_what_is_queued_and_not_on_the_whole():
     stream = new_stream(max_queued_text=100)
     for _ in range(1000):
-        stream.text.add_text('<break time="1s"/>word')
-        stream.text.flush(confirm=True)
+        finish(stream.text.add_text('<break time="1s"/>word'))
+        finish(stream.text.flush(confirm=True))
         stream.begin_segment()
         stream.take_commands()
         stream.text.on_word(WordTime(0, 1))
@@ -136,7 +129,7 @@ def test_the_text_limit_is_on_what_is_queued_and_not_on_the_whole():
         assert len(take_events(stream)) == 2
     with pytest.raises(RequestError, match="more than 100"):
         for _ in range(7):
-            stream.text.flush(confirm=True)
+            finish(stream.text.flush(confirm=True))
 
 
 def test_the_engine_holds_no_more_of_a_long_text_than_of_a_short_one():
@@ -166,7 +159,7 @@ def test_a_slow_listener_holds_its_slot_until_half_the_backlog_is_gone():
 
 @given(st.text("fEw", max_size=30), st.lists(st.tuples(st.integers(1, 4), st.integers(1, 3)), min_size=1))
 def test_batches_of_any_size_keep_the_order_and_stop_at_each_end_of_a_segment(kinds, sizes):
-    queue, taken = EventQueue(0, ""), []
+    queue, taken = new_stream().events, []
     for index, kind in enumerate(kinds):
         if kind == "w":
             queue.put(index)

@@ -179,7 +179,11 @@ def test_nothing_waits_after_markup_has_closed(markup):
 
 def test_a_reasoning_block_of_any_length_is_silent_through_flushes_and_holds_nothing():
     reader, thoughts = front_end("en"), "❌ Hmm, $5 and <tool_call> [pause]\n" * 500
-    parts = reader.feed(f"<think>{thoughts}") + reader.flush() + reader.feed('<break time="99s"/> so ')
+    parts = (
+        reader.feed(f"<think>{thoughts}")
+        + reader.feed("", final=True)
+        + reader.feed('<break time="99s"/> so ')
+    )
     assert not reader.holds_text
     parts += reader.feed("</think>Yes.", final=True)
     assert spoken(parts) == "Yes."

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import random
 import re
 from importlib.metadata import requires
@@ -15,6 +16,7 @@ from websockets.client import ClientProtocol
 from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
+from voxtick.gateway.streams.caller import Pool
 from voxtick.gateway.web.transport import SocketLink
 
 CONFIG = {"lifespan": "off", "log_config": None, "ws_per_message_deflate": False, "ws_max_size": 100_000}
@@ -90,7 +92,9 @@ def test_frames_mean_what_they_do_to_uvicorn_however_they_are_cut():
         starts = [data.index(frame) for frame in frames]
         cuts = sorted(start + rng.randrange(12) for start in starts if rng.random() < 0.6)
         parts = [data[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
-        ours = await received_by(lambda *given: SocketLink(*given, patience=1), filter(None, parts))
+        ours = await received_by(
+            lambda *given: SocketLink(*given, patience=1, pool=Pool(math.inf)), filter(None, parts)
+        )
         assert ours == await received_by(WebSocketsSansIOProtocol, filter(None, frames))
 
     async def main():
@@ -104,7 +108,8 @@ def test_frames_mean_what_they_do_to_uvicorn_however_they_are_cut():
 def test_uvicorn_has_an_upper_bound_and_every_name_that_the_link_uses():
     assert any(re.match(r"uvicorn.*<", each) for each in requires("voxtick"))
     ours, theirs = inspect.getsource(SocketLink), inspect.getsource(WebSocketsSansIOProtocol)
-    own = {"_header", "_owed", "_shortcut", "_offer_small_messages"}
+    own = {"_header", "_owed", "_shortcut", "_offer_small_messages", "_unread_pongs"}
+    own |= {"_budget", "_arriving", "_whole", "_charge"}
     used = set(re.findall(r"(?:self|super\(\))\.(\w+)", ours)) - own
     assert len(used) > 10
     assert {name for name in used if not re.search(rf"def {name}\(|self\.{name}\b", theirs)} == set()

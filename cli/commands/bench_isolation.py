@@ -32,16 +32,16 @@ def isolation(
         check_writable(json_file)
     results = []
     for name in names:
-        typer.echo(f"Sending {name}", err=True)
-        results.append(measure(name))
+        results.append(result := measure(name))
+        typer.echo(f"{name}: {result.answer}", err=True)
+        for error in result.errors:
+            typer.echo(f"  The other caller got: {error}", err=True)
     rows = (
         [each.name, *(f"{figure:.0f}" for figure in (each.usual_gap_ms, each.gap_ms, each.growth_mb))]
         for each in results
     )
     headings = ["input", "usual gap, ms", "gap, ms", "growth, MB"]
     print_table("Another caller's longest wait, and the gateway's peak memory", headings, rows)
-    for each in results:
-        typer.echo(f"{each.name}: {each.answer}" + "".join(f"\n  The other got: {e}" for e in each.errors))
     if json_file:
         json_file.write_text(json.dumps([asdict(each) for each in results], indent=2))
     harmful = [

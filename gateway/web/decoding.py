@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sized
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +12,7 @@ from ...common.errors import RequestError
 
 # Each has room for the most that a message of use can hold: frames of codes, and pronunciations.
 MAX_VALUES, MAX_CONTAINERS, MAX_STRINGS = 750_000, 200_100, 10_000
+LISTS = "lists and maps"
 SMALL_MESSAGE_BYTES = 1024  # Nothing this short can cost much.
 FIELDS_SEARCHED, LONGEST_FIELD_BYTES = 32, 4096
 # The closing quote is optional, or each quote after an unclosed one would start a search to the end.
@@ -27,7 +29,7 @@ def check_json(data: bytes) -> None:
     if len(data) > SMALL_MESSAGE_BYTES:
         outline, strings = _JSON_STRING.subn(b"", data, MAX_STRINGS + 1)
         _check_count(strings, MAX_STRINGS, "strings")
-        _check_count(outline.count(b"[") + outline.count(b"{"), MAX_CONTAINERS, "lists and maps")
+        _check_count(outline.count(b"[") + outline.count(b"{"), MAX_CONTAINERS, LISTS)
         _check_count(outline.count(b","), MAX_VALUES, "values")
 
 
@@ -61,26 +63,29 @@ def _unpack_large(frame: bytes) -> Any:
     _reader(frame).skip()  # A list is made at the length that its header claims, so that has to be true.
     values = containers = keys = 0
 
-    def count(container: list[Any] | dict[Any, Any]) -> object:
-        nonlocal values, containers, keys
-        values, containers = values + len(container), containers + 1
-        keys += len(container) if type(container) is dict else 0
-        if values > MAX_VALUES or containers > MAX_CONTAINERS or keys > MAX_STRINGS:
-            _check_count(keys, MAX_STRINGS, "strings")
-            _check_count(containers, MAX_CONTAINERS, "lists and maps")
-            _check_count(values, MAX_VALUES, "values")
+    def count(container: Sized) -> Sized:
+        nonlocal values, containers
+        values += len(container)
+        containers += 1
+        if containers > MAX_CONTAINERS or values > MAX_VALUES:
+            raise _too_many(MAX_VALUES, "values") if values > MAX_VALUES else _too_many(MAX_CONTAINERS, LISTS)
         return container
+
+    def count_map(map: Sized) -> Sized:
+        nonlocal keys
+        _check_count(keys := keys + len(map), MAX_STRINGS, "strings")
+        return count(map)
 
     def refuse(code: int, data: bytes) -> None:
         raise ValueError
 
     limits = {"max_array_len": MAX_VALUES, "max_map_len": MAX_STRINGS, "max_ext_len": 0}
     try:
-        return msgpack.unpackb(frame, list_hook=count, object_hook=count, ext_hook=refuse, **limits)
+        return msgpack.unpackb(frame, list_hook=count, object_hook=count_map, ext_hook=refuse, **limits)
     except ValueError as error:
         for limit, what in (("max_array_len", "values"), ("max_map_len", "strings")):
             if limit in str(error):
-                _check_count(limits[limit] + 1, limits[limit], what)
+                raise _too_many(limits[limit], what) from None
         raise
 
 
@@ -92,4 +97,8 @@ def _reader(frame: bytes) -> msgpack.Unpacker:
 
 def _check_count(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise RequestError(f"a message may hold at most {limit} {what}", "limit")
+        raise _too_many(limit, what)
+
+
+def _too_many(limit: int, what: str) -> RequestError:
+    return RequestError(f"a message may hold at most {limit} {what}", "limit")

@@ -93,9 +93,12 @@ class SocketLink(WebSocketsSansIOProtocol):
         self.transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._give_back_memory()
+        super().connection_lost(exc)
+
+    def _give_back_memory(self) -> None:
         self._budget.release()
         self._whole.clear()
-        super().connection_lost(exc)
 
     # In
 
@@ -144,6 +147,7 @@ class SocketLink(WebSocketsSansIOProtocol):
             self._arriving += size
         except RequestError as error:
             note_refusal(error, log_text=False)
+            self._give_back_memory()
             self.conn.fail(CloseCode.TRY_AGAIN_LATER, str(error))
             self.transport.write(b"".join(self.conn.data_to_send()))
             self.transport.close()

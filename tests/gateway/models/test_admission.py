@@ -2,134 +2,24 @@
 
 import asyncio
 import re
-from contextlib import ExitStack, asynccontextmanager, nullcontext
+from contextlib import nullcontext
 from unittest import mock
 
-import httpx
 import pytest
 from support.serving import PATIENCE
+from support.streams import gateway, in_a_loop
 
 from voxtick.common.errors import RequestError, SetupError
-from voxtick.engine.interface.capacity import SPEEDS, Capacity
+from voxtick.engine.interface.capacity import Capacity
 from voxtick.engine.interface.config import parse_config
-from voxtick.engine.interface.messages import FreeSlot, Load, OpenSlot, Report
-from voxtick.engine.interface.slots import MAX_SLOTS, ModelInfo, WordTime
+from voxtick.engine.interface.messages import Load
+from voxtick.engine.interface.slots import WordTime
 from voxtick.engine.models.hum import HUM
 from voxtick.engine.models.registry import FAMILIES
-from voxtick.gateway.api.moshi import socket as moshi_socket
-from voxtick.gateway.api.native import wire as native_wire
-from voxtick.gateway.api.native.translation import stream_request
-from voxtick.gateway.api.registry import DIALECTS
-from voxtick.gateway.audio.costs import Spent
-from voxtick.gateway.audio.process import ConversionProcess
 from voxtick.gateway.models import gateway_load, supervisor
 from voxtick.gateway.models.engine_process import EngineStopped
 from voxtick.gateway.session.gateway import Gateway
-from voxtick.gateway.session.request import StreamRequest
-from voxtick.gateway.session.session import Session
 from voxtick.gateway.settings import Settings
-from voxtick.gateway.streams.caller import Caller
-from voxtick.gateway.web.app import create_app
-from voxtick.voices.formats import NoVoices
-
-
-class Engine:
-    pid = 0
-
-    def __init__(self, slots, **info):
-        self.slots, self.info = slots, info
-        self.open = {}
-        self.opened = asyncio.Event()
-        self.reports = asyncio.Queue()
-
-    async def loaded(self):
-        return ModelInfo("cpu", NoVoices(), self.slots, **self.info)
-
-    def send(self, *commands):
-        for command in commands:
-            if isinstance(command, OpenSlot):
-                self.open[command.stream] = command
-                self.opened.set()
-                assert len(self.open) <= self.slots
-            elif isinstance(command, FreeSlot):
-                del self.open[command.stream]
-
-    async def next_report(self):
-        report = await self.reports.get()
-        self.reports.task_done()
-        if isinstance(report, Exception):
-            raise report
-        return report, []
-
-
-class Server:
-    def __init__(self, state, engine, stack):
-        self.state, self.model, self.engine, self.stack = state, state.models.default, engine, stack
-        self.http = httpx.AsyncClient(
-            transport=httpx.ASGITransport(create_app(state, DIALECTS)), base_url="http://test"
-        )
-
-    async def report(self, capacity=None, **fields):
-        """A number is the capacity at any speed."""
-        if isinstance(capacity, int):
-            capacity = Capacity(MAX_SLOTS, (capacity,) * len(SPEEDS))
-        self.engine.reports.put_nowait(Report(0, capacity=capacity, **fields))
-        await self.engine.reports.join()
-
-    def caller(self):
-        return Caller(self.state.shared)
-
-    async def native(self, text="Hello ", caller=None, **fields):
-        request = stream_request(self.state, native_wire.Open(**fields), None)
-        context = Session(self.state, caller or self.caller(), request)
-        self.stack.callback(context.close)
-        context.add_text(text)
-        return context
-
-    def moshi(self):
-        text = Settings().text_options()
-        session = Session(self.state, self.caller(), StreamRequest(self.model, text, moshi_socket.ADMISSION))
-        self.stack.callback(session.close)
-        return session
-
-    def measure_first_conversion(self, cost):
-        """With one core, a converter is planned to get half of it."""
-        self.state.conversions._on_spent(0, Spent(cost * 1000, cost * 1000, 1000))
-        self.state.conversions.review()
-
-    @property
-    def running(self):
-        """Streams are numbered in the order of their opening."""
-        return sorted(self.engine.open)
-
-
-@asynccontextmanager
-async def gateway(slots, capacity=None, **settings):
-    with (
-        mock.patch("os.sched_getaffinity", return_value={0}, create=True),
-        mock.patch("os.cpu_count", lambda: 1),
-    ):
-        state = Gateway(
-            {"hum": [Load(HUM, None, parse_config({"hf_repo": "hum"}))]}, Settings(**settings), FAMILIES
-        )
-    with (
-        mock.patch("voxtick.common.turns.SECONDS_PER_TURN", 3600),  # Input is then taken at once.
-        mock.patch.object(ConversionProcess, "_run", mock.AsyncMock()),
-        mock.patch.object(supervisor, "start_engine") as start,
-        ExitStack() as stack,
-    ):
-        start.return_value = nullcontext(engine := Engine(slots))
-        await state.load_first_models()
-        await (server := Server(state, engine, stack)).report(capacity=capacity)
-        yield server
-    allocator = server.model.allocator
-    assert (allocator.used, len(allocator.queue), state.load.running, server.running) == (0, 0, 0, [])
-    assert server.model.is_serving
-    await state.models.close()
-
-
-def in_a_loop(test):
-    return lambda: asyncio.run(test())
 
 
 @in_a_loop

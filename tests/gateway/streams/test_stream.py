@@ -1,6 +1,7 @@
 """The stream core, without an engine."""
 
 import itertools
+import random
 
 import pytest
 from hypothesis import given
@@ -176,3 +177,47 @@ def test_batches_of_any_size_keep_the_order_and_stop_at_each_end_of_a_segment(ki
         assert "E" not in [kinds[index] for index in pcm[:-1]]
         taken += pcm
     assert taken == list(range(len(kinds)))
+
+
+def test_a_long_text_goes_to_the_engine_in_whole_sentences_and_a_short_one_all_at_once():
+    sentence = "One two three four five six seven. "
+    (push,) = speaking(sentence * 20).take_commands()
+    assert len(push.entries) == 14
+    finish((stream := speaking(sentence * 9)).text.end())
+    push, end = stream.take_commands()
+    assert (len(push.entries), end) == (63, EndInput(0))
+    finish((stream := speaking('Hi <break time="30s"/>' * 9)).text.end())
+    assert len(stream.take_commands()[0].entries) == 2
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_giving_way_at_any_moment_loses_no_word_and_confirms_no_flush_early(seed):
+    rng, finished = random.Random(seed), 0
+    stream, written, events, in_engine, said = new_stream(), [], [], [], []
+    script = [rng.choice(["word", "word", "word", "end.", "🙂", None]) for _ in range(rng.randrange(150))]
+    segments = stream.segments
+    while not stream.is_generated:
+        for _ in range(rng.choice([0, 1, 80]) if script else 0):
+            if script:
+                written.append(word := script.pop())
+                finish(stream.text.add_text(f"{word} ") if word else stream.text.flush())
+        if not (script or stream.input.has_ended):
+            finish(stream.text.end())
+        if stream.wants_slot:
+            stream.begin_segment()
+        if segments.current:
+            segments.gives_way |= rng.random() < 0.2
+            pushes = [each for each in stream.take_commands() if isinstance(each, Push)]
+            in_engine += [word.text for push in pushes for word in push.entries]
+            if in_engine:
+                said.append(in_engine.pop(0))
+                stream.text.on_word(WordTime(0, 0))
+            elif segments.current.has_ended:
+                stream.on_segment_finished()
+                finished = len(said)
+        while stream.events:
+            events += [event for _, event in stream.take(1, 1).events]
+            if events[-1] == Flushed():
+                assert sum(bool(getattr(event, "spoken", "")) for event in events) <= finished
+    assert [getattr(event, "text", None) for event in events] == written
+    assert said == [word for word in written if word not in (None, "🙂")]

@@ -57,20 +57,20 @@ def measure(name: str) -> Result:
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as abuser,
     ):
         abuser.submit(raise_file_limit).result()
-        abuser.submit(_abuse, None, Target(port)).result()
+        abuser.submit(run_abuse, None, Target(port)).result()
         _call_until(port, _after(QUIET_SECONDS / 2))
         usual, _ = _call_until(port, _after(QUIET_SECONDS))
         before = gateway.memory_info().rss
         Path(f"/proc/{gateway.pid}/clear_refs").write_text("5")  # This resets its peak.
         model = "codec" if abuse.model == "codec" else None
-        answer = abuser.submit(_abuse, name, Target(port, model=model))
+        answer = abuser.submit(run_abuse, name, Target(port, model=model))
         gap, errors = _call_until(port, answer.done)
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{gateway.pid}/status").read_text())
         growth = (1024 * int(peak[1]) - before) / MB if peak else float("inf")
         return Result(name, answer.result(), 1000 * usual, 1000 * gap, errors, growth)
 
 
-def _abuse(name: str | None, target: Target) -> str:
+def run_abuse(name: str | None, target: Target) -> str:
     """Without a name, it only does the imports."""
     try:
         return ABUSES[name].run(target) if name else ""

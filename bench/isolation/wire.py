@@ -1,6 +1,7 @@
 """A websocket client that sends any bytes at all, and reads only when it is told to."""
 
 import json
+import select
 import socket
 import struct
 import time
@@ -42,6 +43,8 @@ class RawSocket:
         self.replies: list[dict[str, Any]] = []  # without audio and words
         self.is_dropped = False
         self._socket = connect(port)
+        self._readable = select.poll()
+        self._readable.register(self._socket, select.POLLIN)
         self._protocol = ClientProtocol(parse_uri(f"ws://{HOST}{path}?api_key={key}"), max_size=None)
         self._protocol.send_request(self._protocol.connect())
         self.send(*self._protocol.data_to_send())
@@ -67,19 +70,18 @@ class RawSocket:
 
     def read(self, most: int = 2**20, patience: float = PATIENCE_SECONDS) -> None:
         """Once."""
-        self._socket.settimeout(patience)
-        with suppress(TimeoutError):
-            try:
-                data = self._socket.recv(most)
-            except ConnectionError:
-                data = b""
-            self.is_dropped |= not data
-            self._protocol.receive_data(data)
-            for event in self._protocol.events_received():
-                if isinstance(event, Frame) and event.opcode is Opcode.BINARY:
-                    reply = msgpack.unpackb(event.data)
-                    self.replies += [reply] * (reply["type"] not in ("audio", "word", "status"))
-        self._socket.settimeout(PATIENCE_SECONDS)
+        if not self._readable.poll(1000 * patience):
+            return
+        try:
+            data = self._socket.recv(most)
+        except ConnectionError:
+            data = b""
+        self.is_dropped |= not data
+        self._protocol.receive_data(data)
+        for event in self._protocol.events_received():
+            if isinstance(event, Frame) and event.opcode is Opcode.BINARY:
+                reply = msgpack.unpackb(event.data)
+                self.replies += [reply] * (reply["type"] not in ("audio", "word", "status"))
 
     def read_for(self, seconds: float, bytes_per_second: int | None = None) -> None:
         ends_at = time.monotonic() + seconds

@@ -10,6 +10,7 @@ import typer
 import websockets
 
 from ...common.errors import VoxtickError, first_line
+from ...common.turns import finish
 from ...engine.interface.config import Config, parse_config
 from ...engine.interface.family import ModelFamily
 from ...engine.interface.messages import loads_for
@@ -20,6 +21,7 @@ from ...gateway.models.table import DEFAULT
 from ...gateway.session.gateway import Gateway
 from ...gateway.session.session import Session
 from ...gateway.settings import Settings
+from ...gateway.streams.caller import Caller
 from ...gateway.text.front_end import FrontEnd, Piece
 from ..options.shared import ModelChoice, choose_model, server_url, voice_folders
 
@@ -83,8 +85,9 @@ def choose_engine(context: typer.Context) -> tuple[ModelChoice, Config]:
 @asynccontextmanager
 async def local_speaker(family: ModelFamily, config: Config, slots: int) -> AsyncIterator[Speak]:
     async def speak(request: Open, text: str) -> AsyncGenerator[Fields, None]:
-        with closing(Session(gateway, stream_request(gateway, request))) as session:
-            await session.add_whole_text(text)
+        opening = finish(stream_request(gateway, request))
+        with closing(Session(gateway, Caller(gateway.shared), opening)) as session:
+            await session.add_whole(text)
             async for outputs in session.outputs():
                 for output in outputs:
                     yield fields_of(output, context=0)

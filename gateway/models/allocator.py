@@ -89,7 +89,7 @@ class Allocator:
             return
         for background in (False, True):
             for stream in self.queue.line(background):
-                if stream.conversion.has_room:
+                if stream.conversion.has_room and not self._leaves_last_slot(stream):
                     if not (worker := self._choose_worker(background, stream.speed)):
                         break
                     self.queue.remove(stream)
@@ -115,6 +115,19 @@ class Allocator:
         """Streams that can do without their slots leave one free, so that a new caller starts at once."""
         slots = self.slots
         return slots - self.used - (slots >= SLOTS_PER_SLOT_KEPT_FOR_LIVE)
+
+    def _leaves_last_slot(self, stream: OpenStream) -> bool:
+        """A long text of a caller that has most of the slots first waits for one of those to be given up."""
+        if (
+            self._holdings[stream.caller] < SLOTS_PER_SLOT_KEPT_FOR_LIVE // 2
+            or not stream.admission.max_ahead
+        ):
+            return False
+        is_long = stream.intake.task or stream.stream.segments.is_far_from_sent
+        if not is_long or self._spare_slots > 0 or 2 * self._holdings[stream.caller] <= self.slots:
+            return False
+        is_patient = stream not in self.queue or monotonic() - self.queue.joined_at(stream) < PATIENCE_SECONDS
+        return is_patient or any(each.gives_way and not each.is_held for each in self._running())
 
     def _is_owed_a_slot(self) -> bool:
         """Whether a new caller can count on one from those that have several long streams."""
@@ -181,6 +194,8 @@ class Allocator:
     def _place_newcomer(self, stream: OpenStream, has_reserved: bool = False) -> Supervisor | None:
         """It may fit where a faster stream does not, but must not overtake that one."""
         background = stream.admission.background
+        if self._leaves_last_slot(stream):
+            return None
         if (has_reserved or background or not self.queue.live) and stream.conversion.has_room:
             return self._choose_worker(background, stream.speed)
         return None

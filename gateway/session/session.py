@@ -13,14 +13,14 @@ from ...engine.interface.slots import FRAME_SAMPLES, IS_EOS, Flag
 from ...voices.embedding import Embedding
 from ..audio.converter import Frames
 from ..audio.output_clock import OutputClock
-from ..streams.caller import Caller
+from ..streams.caller import ALLOWANCE_BYTES, Caller
 from ..streams.events import Batch, Spoken
 from .gateway import Gateway
 from .pacer import Pacer
 from .request import Chunk, Output, StreamRequest
 from .transcript import Transcript
 
-LONG_TEXT_CHARACTERS = 4096
+ROW_BYTES = 100  # of a list of codes, as objects
 LAST_AUDIO = int(Flag.HAS_PCM | Flag.IS_EOS)
 
 # The task that is taking in the rest of some input, or `None` if all of it has been taken.
@@ -65,20 +65,25 @@ class Session:
 
     def add_text(self, text: str) -> Intake:
         self.stream.meter.on_text(text)
-        steps = self._core.text.add_text(text)
-        return self.stream.take_in(self._holding(text, steps) if len(text) > LONG_TEXT_CHARACTERS else steps)
+        return self._take_in(self._core.text.add_text(text), sys.getsizeof(text))
 
-    async def add_whole_text(self, text: str) -> None:
-        """It is all the input that the stream gets."""
-        self.add_text(text)
+    async def add_whole(self, content: str | np.ndarray) -> None:
+        """A text, or frames of codes, as all the input that the stream gets."""
+        if isinstance(content, str):
+            self.add_text(content)
+        else:
+            self.add_codes(content)
         if intake := self.end():
             await asyncio.wait([intake])
         if self._core.error:
             raise self._core.error
 
-    def _holding(self, text: str, steps: Steps[None]) -> Steps[None]:
-        budget, size = self.stream.caller.input, sys.getsizeof(text)
-        budget.charge(size)
+    def _take_in(self, steps: Steps[None], size: int) -> Intake:
+        """`size` is the bytes that the steps keep until they are done."""
+        return self.stream.take_in(self._holding(steps, size) if size > ALLOWANCE_BYTES else steps)
+
+    def _holding(self, steps: Steps[None], size: int) -> Steps[None]:
+        (budget := self.stream.caller.messages).charge(size)
         try:
             yield from steps
         finally:
@@ -88,11 +93,10 @@ class Session:
         self.stream.meter.on_text(f"{text} ")
         return self.stream.take_in(self._core.text.add_tokens(tokens, text))
 
-    def add_codes(self, codes: list[Any] | np.ndarray) -> None:
-        input = self._core.codes
+    def add_codes(self, codes: list[Any] | np.ndarray) -> Intake:
+        steps = self._core.codes.add_codes(codes)
         self.stream.meter.on_input()
-        input.add_codes(codes)
-        self.stream.changed()
+        return self._take_in(steps, ROW_BYTES * len(codes))
 
     def set_voice(self, voice: Embedding) -> None:
         if self._core.input.deliveries:

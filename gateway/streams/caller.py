@@ -78,6 +78,7 @@ class Caller:
     def __init__(self, shared: Shared) -> None:
         self.time = TimeShare(shared.turns)
         self.input = Budget(shared.input, shared.socket_input)  # Past this, more is refused.
+        self.messages = Budget(shared.input)  # that have been decoded, while they are worked through
         self.audio = Budget(shared.audio, shared.socket_audio)  # Past this, its slots pause sooner.
         self.transcripts = Budget(shared.transcripts, shared.socket_input)  # Past this, they are cut shorter.
         self.streams = 0

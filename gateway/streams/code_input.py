@@ -15,6 +15,7 @@ from .caller import CHARACTER_BYTES, Caller
 from .events import EVENTS_AT_ONCE, MARK_COST, EventQueue, Flushed
 from .segments import Segment, Segments
 
+ROWS_PER_STEP = 1024  # frames, or flat ids
 # A frame with no samples, which only makes the converter give up what it holds.
 DRAIN = np.empty(0, np.float32), int(Flag.HAS_PCM | Flag.IS_EOS)
 
@@ -46,8 +47,12 @@ class CodeInput:
 
     # From the client
 
-    def add_codes(self, codes: list[Any] | np.ndarray) -> None:
+    def add_codes(self, codes: list[Any] | np.ndarray) -> Steps[None]:
         """A client's list, or frames that have been checked."""
+        if isinstance(codes, list) and len(codes) > ROWS_PER_STEP:
+            for start in range(0, len(codes), ROWS_PER_STEP):
+                yield from self.add_codes(codes[start : start + ROWS_PER_STEP])
+            return
         frames = self._reader.read(codes, by_frame=True) if isinstance(codes, list) else codes
         if self.has_ended:
             raise RequestError("codes came after the end")
@@ -56,6 +61,7 @@ class CodeInput:
             self.deliveries += 1
             self._frames_received += len(frames)
             self._segments.add(Codes(frames))
+        yield
 
     def flush(self) -> Steps[None]:
         self.events.charge(MARK_COST)

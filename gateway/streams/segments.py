@@ -68,6 +68,10 @@ class Segments:
         self._added = self._sent = self._closed_at = 0
         self._cut_at: deque[int] = deque()  # for each cut that has not been reached
 
+    @property
+    def is_far_from_sent(self) -> bool:
+        return self._added - self._sent > AHEAD_TO_END
+
     def add(self, entry: Entry) -> None:
         self.unsent.append(entry)
         self._added += 1

@@ -49,7 +49,7 @@ def field_of(frame: str | bytes, name: str) -> Any:
         if isinstance(frame, str):
             found = re.search(rf'"{name}" {{0,8}}: {{0,8}}(?=["\d-])', frame)
             return found and json.JSONDecoder().raw_decode(frame[found.end() :][:LONGEST_FIELD_BYTES])[0]
-        reader, key = _reader(frame), msgpack.packb(name)
+        reader, key = _reader(frame), msgpack.Packer().pack(name)
         for _ in range(min(reader.read_map_header(), FIELDS_SEARCHED)):
             is_wanted = frame.startswith(key, reader.tell())
             reader.skip()

@@ -94,13 +94,8 @@ class SpeechResponse(Response):
             await refusal(self._request, error, session and session.id)(scope, receive, send)
 
     async def _speak(self, connection: Connection, session: Session, link: "_ResponseLink") -> None:
-        content, self._content = self._content, ""  # Once it has been taken in, only the stream keeps it.
-        if isinstance(content, str):
-            await session.add_whole_text(content)
-        else:
-            session.add_codes(content)
-            session.end()
-        del content
+        await session.add_whole(self._content)
+        self._content = ""  # The stream keeps what it needs, in far less memory.
         await connection.deliver(session, self._audio.translate)
         link.is_complete = True
         connection.send(self._audio.ending(session.frames))

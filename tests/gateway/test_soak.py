@@ -1,14 +1,19 @@
-"""`make soak`: ten minutes of every kind of call, with the memory of each process by the minute."""
+"""`make soak`: ten minutes of every kind of call and abuse, with each process's memory by the minute."""
 
 import itertools
+import multiprocessing
 import random
 import socket as sockets
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import psutil
 import pytest
-from support.serving import ADMIN, running_server
+from support.serving import ADMIN, KEY, running_server
+
+from voxtick.bench.isolation.abuses import ABUSES, Target
+from voxtick.bench.isolation.run import run_abuse
+from voxtick.common.event_loop import raise_file_limit
 
 MINUTES, CALLERS = 10, 8
 FLAT_MB = 5  # over the second half
@@ -16,7 +21,7 @@ FLAT_MB = 5  # over the second half
 
 def call(server, rng):
     text = " ".join(rng.choices(["Hello", "there.", "$4.75", "**now**", "café,"], k=rng.randint(1, 12)))
-    model, kind = rng.choice(["default", "hum", "hum"]), rng.randrange(5)
+    model, kind = rng.choice(["default", "hum", "hum", "hum", "hum", "speech"]), rng.randrange(5)
     if kind == 0:
         assert server.say(text, paced=False).close_code == 1000
     elif kind == 1:
@@ -42,11 +47,14 @@ def call(server, rng):
 
 @pytest.mark.soak
 @pytest.mark.timeout(60 * (MINUTES + 5))
-def test_memory_is_flat(checkpoint):
-    options = ["--model", checkpoint, "--slots", 16, "--admin-key", ADMIN]
+def test_memory_is_flat(checkpoint, codec_file):
+    raise_file_limit()
+    codec = codec_file("nano-0.6kbps-12.5fps")
+    options = ["--model", checkpoint, "--slots", 16, "--admin-key", ADMIN, "--model-root", codec.parent]
     # The callers offer more than a CPU carries, and each call has to run for its leaks to show.
     with running_server(*options, overload=True, own_children=True) as server:
-        server.load("hum", source="hum")
+        for name, source in {"hum": "hum", "speech": "piper", "codec": str(codec)}.items():
+            assert server.load(name, source=source).status_code == 200
         gateway, ends_at = psutil.Process(server.process.pid), time.monotonic() + 60 * MINUTES
 
         def keep_calling(seed):
@@ -56,13 +64,24 @@ def test_memory_is_flat(checkpoint):
                     return count
                 call(server, rng)
 
-        with ThreadPoolExecutor(CALLERS) as pool:
+        def keep_abusing():
+            for count, name in enumerate(itertools.cycle(ABUSES)):
+                if time.monotonic() > ends_at:
+                    return count
+                abuser.submit(run_abuse, name, Target(server.port, KEY, ABUSES[name].model, 1)).result()
+
+        with (
+            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as abuser,
+            ThreadPoolExecutor(CALLERS + 1) as pool,
+        ):
+            abuses = pool.submit(keep_abusing)
             calls, megabytes = pool.map(keep_calling, range(CALLERS)), []
             for minute in range(1, MINUTES + 1):
                 time.sleep(60)
                 megabytes.append([each.memory_info().rss / 2**20 for each in (gateway, *gateway.children())])
                 print(f"minute {minute}, MB of the gateway and its children:", *map(round, megabytes[-1]))
-            print(sum(calls), "calls")
+            print(sum(calls), "calls and", abuses.result(), "abuses")
         server.wait_for(used=0)
+        assert not any(worker["restarts"] for worker in server.status()["workers"])
         for half, last in zip(megabytes[MINUTES // 2 - 1], megabytes[-1], strict=True):
             assert last - half < FLAT_MB

@@ -103,7 +103,7 @@ class Server:
         return Caller(self.state.shared)
 
     async def native(self, text="Hello ", caller=None, **fields):
-        request = stream_request(self.state, native_wire.Open(**fields), None)
+        request = finish(stream_request(self.state, native_wire.Open(**fields)))
         context = Session(self.state, caller or self.caller(), request)
         self.stack.callback(context.close)
         context.add_text(text)

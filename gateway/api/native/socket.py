@@ -9,7 +9,6 @@ from ....common.turns import Steps
 from ...session.connection import Connection, Message
 from ...session.request import Output, StreamRequest
 from ...session.session import Intake, Session
-from ...text.pronunciations import Pronunciations
 from ...web.sockets import SocketTranslator, serve_socket
 from .translation import Fields, error_fields, fields_of, stream_request
 from .wire import (
@@ -89,7 +88,7 @@ class _NativeSocket(SocketTranslator):
                 case Tokens():
                     return session.add_tokens(message.tokens, message.text)
                 case Codes():
-                    session.add_codes(message.codes)
+                    return session.add_codes(message.codes)
                 case Flush():
                     return session.flush()
                 case End():
@@ -108,18 +107,14 @@ class _NativeSocket(SocketTranslator):
         return None
 
     def _open(self, id: ContextId, message: Open) -> Steps[None]:
-        settings = self._gateway.settings
         try:
             if id in self._contexts:
                 raise RequestError("this context is open already")
-            if len(self._contexts) >= (limit := settings.max_contexts):
+            if len(self._contexts) >= (limit := self._gateway.settings.max_contexts):
                 raise RequestError(
                     f"a socket can have at most {limit} open contexts: end or cancel one", "limit"
                 )
-            dictionary = settings.pronunciations
-            if message.pronunciations:
-                dictionary = yield from Pronunciations.of_client(message.pronunciations, dictionary)
-            self._start(id, stream_request(self._gateway, message, dictionary))
+            self._start(id, (yield from stream_request(self._gateway, message)))
         except RequestError as error:
             self._fail(id, error)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ....common.errors import RequestError
+from ....common.turns import Steps
 from ....engine.interface.slots import MISSING_WORDS
 from ...audio.format import AudioFormat
 from ...models.admission import Admission
@@ -17,8 +18,10 @@ from .wire import ContextId, Open
 Fields = dict[str, Any]  # of a message to the client
 
 
-def stream_request(gateway: Gateway, message: Open, dictionary: Pronunciations | None) -> StreamRequest:
-    """`dictionary` has the message's pronunciations and the server's."""
+def stream_request(gateway: Gateway, message: Open) -> Steps[StreamRequest]:
+    dictionary = gateway.settings.pronunciations
+    if message.pronunciations:  # This comes first, since a model may be unloaded between its steps.
+        dictionary = yield from Pronunciations.of_client(message.pronunciations, dictionary)
     settings, model = gateway.settings, gateway.models.find(message.model)
     if message.voice and message.voices:
         raise RequestError("give voice or voices, not both")

@@ -96,24 +96,30 @@ def test_a_caller_with_two_slots_more_than_one_that_waits_gives_one_up_even_with
 
 
 @in_a_loop
-async def test_a_caller_with_many_streams_leaves_a_slot_free_and_takes_none_from_a_caller_with_one():
+async def test_a_caller_with_many_long_streams_leaves_a_slot_free_and_takes_none_from_a_caller_with_one():
     async with gateway(slots=8) as server:
+        allocator = server.model.allocator
         speak([single := await server.native(LONG)], 60)
         many = await of_one_caller(server, 7)
-        assert await review(server, [single]) == []
+        assert (allocator.used, len(allocator.queue)) == (7, 1)
+        newcomer = await server.native()
+        assert newcomer.stream.worker
+        newcomer.close()
+        assert (await review(server, [single], after=3), allocator.used) == ([], 8), "it waits only so long"
         speak(many, 20)
-        assert len(await review(server, [single, *many])) == 1
-        assert single.stream.worker and server.model.allocator.used == 7
+        assert (len(await review(server, [single, *many])), allocator.used) == (1, 7)
         many += [await server.native(LONG, many[0].stream.caller) for _ in range(12)]
-        assert len(await review(server, [single, *many])) == 6
+        assert (len(await review(server, [single, *many])), allocator.used) == (6, 7)
         assert single.stream.worker
 
 
 @in_a_loop
 async def test_streams_with_a_seed_are_not_cut_while_nobody_waits():
     async with gateway(slots=8) as server:
-        speak(many := await of_one_caller(server, 8, seed=1), 20)
-        assert await review(server, many) == []
+        many = await of_one_caller(server, 8, seed=1)
+        await review(server, many, after=3)
+        speak(many, 20)
+        assert (await review(server, many), server.model.allocator.used) == ([], 8)
 
 
 @in_a_loop

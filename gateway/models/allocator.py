@@ -17,7 +17,7 @@ from .supervisor import Supervisor
 
 SLOTS_PER_SLOT_KEPT_FOR_LIVE = 8  # A background stream holds its slot for as long as its reader takes.
 REVIEW_SECONDS = 0.05  # between looks at who should give way, while slots are short
-LONGEST_REST_SECONDS = 5.0  # A client that reads all it is sent may take a longer silence for a fault.
+LONGEST_REST_SECONDS = 2.0  # Pipecat gives up on a context that has been silent for 3 s.
 
 
 class Allocator:

@@ -121,12 +121,13 @@ def _unread_pings(target: Target) -> str:
 
 
 def _contexts(
-    count: int, text: str, bytes_per_second: int | None, **settings: Any
+    count: int, text: str, bytes_per_second: int | None, is_whole: bool = False, **settings: Any
 ) -> Callable[[Target], str]:
     def run(target: Target) -> str:
         with _socket(target) as socket, ThreadPoolExecutor(1) as pool:
             opening = {"model": target.model, **settings}
             parts = [message("open", id, **opening) + message("text", id, text=text) for id in range(count)]
+            parts += [message("end", id) for id in range(count) if is_whole]
             sending, ends_at = pool.submit(socket.send, *parts), time.monotonic() + 5 * target.seconds
             while not sending.done() and time.monotonic() < ends_at:
                 socket.read_for(0.2, bytes_per_second)
@@ -136,6 +137,15 @@ def _contexts(
             return answer
 
     return run
+
+
+def _pings_on_many_sockets(target: Target) -> str:
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(_socket(target)) for _ in range(250)]
+        for socket in sockets:
+            socket.send(frame(b"", Opcode.PING) * 340)
+        sockets[-1].catch_up([])
+        return sockets[-1].answer
 
 
 def _silent_connections(target: Target) -> str:
@@ -171,6 +181,7 @@ ABUSES = {
     "many-requests": Abuse(_many_requests),
     "slow-flac": Abuse(_slow_flac, "codec"),
     "unread-pings": Abuse(_unread_pings),
+    "pings-on-many-sockets": Abuse(_pings_on_many_sockets),
     "tiny-messages": Abuse(_frames(lambda: message("text", text=""), 200_000)),
     "empty-fragments": Abuse(
         _frames(
@@ -182,6 +193,7 @@ ABUSES = {
     "tiny-chunks": Abuse(_tiny_chunks),
     "full-queues": Abuse(_contexts(64, SENTENCES, 48_000, encoding="pcm_f32le", sample_rate=48_000)),
     "silent-connections": Abuse(_silent_connections),
+    "short-texts-read-slowly": Abuse(_contexts(40, SENTENCES[:280], 48_000, is_whole=True)),
     "all-the-slots": Abuse(_contexts(16, SENTENCES[:20_000], 48_000)),
     "all-the-slots-read-fast": Abuse(_contexts(16, SENTENCES[:20_000], None)),
 }

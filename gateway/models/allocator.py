@@ -51,7 +51,8 @@ class Allocator:
     def add(self, stream: OpenStream) -> None:
         """Raises if the stream asks for a reservation and there is no room."""
         if stream.admission.reserve:
-            if not (self._place_newcomer(stream) or self._is_owed_a_slot()):
+            may_wait = stream.conversion.has_room and self._load.has_room
+            if not (self._place_newcomer(stream) or (may_wait and self._is_owed_a_slot())):
                 raise RequestError("no free channels", "overloaded")
             self._reserved += 1
             loop = asyncio.get_running_loop()
@@ -75,11 +76,15 @@ class Allocator:
             if worker or core.is_generated or core.error:
                 self._release(stream)
                 stream.rest_if_quiet()
-        elif worker and not stream.gives_way:
+        elif stream.rests_since is not None or stream in self.queue:
+            pass
+        elif stream.gives_way or stream.caller.audio.is_exceeded:
+            self._rest(stream)
+        elif worker:
             # A stream with text beyond a flush keeps its place, so that it cannot be refused in mid-turn.
             self._begin(stream, worker)
-        elif stream.rests_since is None and stream not in self.queue:
-            (self._rest if stream.gives_way else self._arrive)(stream)
+        else:
+            self._arrive(stream)
 
     def admit(self) -> None:
         """Starts the waiting streams for which there is room, in order."""
@@ -89,7 +94,9 @@ class Allocator:
             return
         for background in (False, True):
             for stream in self.queue.line(background):
-                if stream.conversion.has_room and not self._leaves_last_slot(stream):
+                if stream.caller.audio.is_exceeded:
+                    self._set_aside(stream)
+                elif stream.conversion.has_room and not self._leaves_last_slot(stream):
                     if not (worker := self._choose_worker(background, stream.speed)):
                         break
                     self.queue.remove(stream)
@@ -131,7 +138,9 @@ class Allocator:
 
     def _is_owed_a_slot(self) -> bool:
         """Whether a new caller can count on one from those that have several long streams."""
-        able = Counter(stream.caller for stream in self._running() if stream.can_give_way and stream.is_long)
+        lacks_slots = self.used >= self.slots  # Otherwise it lacks capacity, which only live streams have.
+        useful = (stream for stream in self._running() if lacks_slots or not stream.admission.background)
+        able = Counter(stream.caller for stream in useful if stream.can_give_way and stream.is_long)
         surplus = sum(min(count, self._holdings[caller] - 1) for caller, count in able.items())
         return surplus > self._reserved + self.queue.ahead_of(None)
 
@@ -140,9 +149,15 @@ class Allocator:
 
     def _rest(self, stream: OpenStream) -> None:
         self._leave_slot(stream)
-        stream.rests_since, self._resting[stream] = monotonic(), None
+        self._set_aside(stream)
         stream.rest_if_quiet()
         self.admit()
+
+    def _set_aside(self, stream: OpenStream) -> None:
+        """Until it needs more audio, and its socket has room for that."""
+        self.queue.remove(stream)
+        stream.stream.segments.gives_way = True
+        stream.rests_since, self._resting[stream] = monotonic(), None
 
     def _stop_resting(self, stream: OpenStream) -> None:
         stream.rests_since = None
@@ -150,12 +165,13 @@ class Allocator:
 
     def _share_slots(self) -> None:
         now = monotonic()
-        for stream in [each for each in self._resting if each.lead(now) < NEEDS_SLOT_SECONDS]:
+        ready = [stream for stream in self._resting if not stream.caller.audio.is_exceeded]
+        for stream in reversed([each for each in ready if each.lead(now) < NEEDS_SLOT_SECONDS]):
             self._stop_resting(stream)
             self.queue.add(stream, in_front=True)
         self.admit()
         # These have plenty in hand, but their clients have read it.
-        eager = [stream for stream in self._resting if stream.backlog < NEEDS_SLOT_SECONDS]
+        eager = [each for each in ready if each in self._resting and each.backlog < NEEDS_SLOT_SECONDS]
         while eager and not self.queue and self._spare_slots > 0 and eager[0].conversion.has_room:
             if not (worker := self._choose_worker(False, eager[0].speed)):
                 break

@@ -66,7 +66,7 @@ class OpenStream:
     def can_give_way(self) -> bool:
         """A codec's stream cannot be cut, and one that is about to finish need not be."""
         segments = self.stream.segments
-        if (segment := segments.current) is None or segment.sent is not None:
+        if (segment := segments.current) is None or not (segment.sent is None or segment.is_starved):
             return False
         return isinstance(self.stream.input, TextInput) and bool(segments.unsent or not segment.has_ended)
 

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 Item = TypeVar("Item")
 
 ITEMS_PER_PACK = 64
+MOST_COMPRESSED_BYTES = 2**16  # Larger items are mostly data already, and would take too long.
 
 
 class PackedQueue(Generic[Item]):
@@ -40,7 +41,8 @@ class PackedQueue(Generic[Item]):
             return
         self._tail.append(item)
         if len(self._tail) == ITEMS_PER_PACK:
-            self._packs.append(zlib.compress(pickle.dumps(self._tail), 1))
+            data = pickle.dumps(self._tail)
+            self._packs.append(zlib.compress(data, level=len(data) <= MOST_COMPRESSED_BYTES))
             self._tail = []
 
     def pop_first(self) -> Item:

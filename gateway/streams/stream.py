@@ -108,7 +108,9 @@ class Stream:
             return False
         if (frames := len(self.events.pcm)) < self.least_frames / 2:
             return segment.is_held
-        limit = self.least_frames if self.caller.audio.is_exceeded else self.most_frames
+        # A segment that has ended is short, and could not give its slot up while it was paused.
+        is_over_budget = self.caller.audio.is_exceeded and not segment.has_ended
+        limit = self.least_frames if is_over_budget else self.most_frames
         limit += GIVING_WAY_SECONDS / self.input.frame_seconds if self.segments.gives_way else 0
         return (frames >= (limit / 2 if segment.is_held else limit)) != segment.is_held
 

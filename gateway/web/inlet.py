@@ -10,7 +10,7 @@ import resource
 from collections.abc import Callable
 from typing import Any, cast
 
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...common.errors import RequestError
 from ...common.logs import fields
@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 SMALL_READ_BYTES, BYTES_PER_STEP = 256, 2048
 STATE = "voxtick.inlet"  # its key in a request's state
 OWN_FILES = 128  # for workers, voices, uploads and connections that have only just been accepted
+NEWEST_SPARED = 32
 SPARE_CONNECTIONS = 64  # for probes and refusals, when the sockets are at their limit
 
 
@@ -32,6 +33,7 @@ class Connections:
     def __init__(self, gateway: Gateway) -> None:
         self.gateway, self.count = gateway, 0
         self.waiting: dict[Inlet, None] = {}  # for a request, the oldest first
+        self.receiving: dict[Inlet, None] = {}  # the body of one
         files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         self.limit = 2 * gateway.most_sockets + SPARE_CONNECTIONS
         if files != resource.RLIM_INFINITY:
@@ -46,13 +48,33 @@ class Connections:
         async def serving(scope: Scope, receive: Receive, send: Send) -> None:
             inlet: Inlet = scope["state"].pop(STATE)
             inlet.on_request()
+            if scope["type"] != "http":
+                return await app(scope, receive, send)
+
+            async def receive_body() -> Message:
+                nonlocal has_body
+                if has_body:
+                    return await receive()
+                self.receiving[inlet] = None
+                try:
+                    has_body = not (message := await receive()).get("more_body")
+                finally:
+                    self.receiving.pop(inlet, None)
+                return message
+
+            has_body = False
             try:
-                await app(scope, receive, send)
+                await app(scope, receive_body, send)
             finally:
-                if scope["type"] == "http":
-                    inlet.on_response()
+                inlet.on_response()
 
         return serving
+
+    def make_room(self) -> None:
+        """The newest few connections get a moment for their requests, since one may be a health check."""
+        line = self.receiving if self.receiving and len(self.waiting) <= NEWEST_SPARED else self.waiting
+        self.receiving.pop(oldest := next(iter(line)), None)
+        oldest.give_up(RequestError(f"the server is at its limit of {self.limit} connections", "overloaded"))
 
 
 class Inlet(asyncio.Protocol):
@@ -87,8 +109,7 @@ class Inlet(asyncio.Protocol):
         connections.count += 1
         self._wait_for_request()
         if connections.count > connections.limit:
-            reason = f"the server is at its limit of {connections.limit} connections"
-            next(iter(connections.waiting))._give_up(RequestError(reason, "overloaded"))
+            connections.make_room()
 
     def data_received(self, data: bytes) -> None:
         self._is_idle = False
@@ -181,7 +202,7 @@ class Inlet(asyncio.Protocol):
     def _wait_for_request(self) -> None:
         seconds = self._connections.gateway.settings.header_timeout
         error = RequestError(f"a connection sent no whole request in {seconds:g} s", "limit")
-        self._deadline = asyncio.get_running_loop().call_later(seconds, self._give_up, error)
+        self._deadline = asyncio.get_running_loop().call_later(seconds, self.give_up, error)
         self._connections.waiting[self] = None
 
     def _stop_waiting(self) -> None:
@@ -190,7 +211,7 @@ class Inlet(asyncio.Protocol):
             self._deadline = None
             del self._connections.waiting[self]
 
-    def _give_up(self, error: RequestError) -> None:
+    def give_up(self, error: RequestError) -> None:
         self._stop_waiting()
         if not self._is_idle:
             note_refusal(error, log_text=False)

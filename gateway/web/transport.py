@@ -130,7 +130,8 @@ class SocketLink(WebSocketsSansIOProtocol):
             start += len(part)
             super().data_received(part)
             if self._owed or self.frames:
-                self._charge(len(part))
+                # Pongs and the headers of fragments are not kept, and may come without end.
+                self._charge(min(len(part), self.config.ws_max_size - self._arriving))
             elif self._arriving:
                 self._budget.add(-self._arriving)
                 self._arriving = 0

@@ -34,21 +34,30 @@ def in_debt(line, clock):
     return share
 
 
-def test_many_busy_clients_take_no_more_of_a_round_of_the_loop_than_one(clock):
+def test_many_busy_clients_take_one_burst_and_then_a_turn_in_each_round_of_the_loop(clock):
     async def main():
-        line, log, most = Turns(), [], 0
-        shares = [TimeShare(line) for _ in range(20)]
+        line, log, rounds = Turns(), [], []
+        shares = [TimeShare(line) for _ in range(100)]
 
-        async def keep_busy(share, name):
-            await share.wait_for_turn()
-            await share.complete(work(clock, 12, log, name))
-
-        tasks = [asyncio.create_task(keep_busy(share, name)) for name, share in enumerate(shares)]
+        tasks = [asyncio.create_task(each.complete(work(clock, 12, log, each))) for each in shares]
         while not all(task.done() for task in tasks):
             before = len(log)
             await asyncio.sleep(0)
-            most = max(most, len(log) - before)
-        assert (most, len(log), len(set(log[:80]))) == (4, 240, 20)
+            rounds.append(len(log) - before)
+        assert rounds[0] * STEP < turns.FREE_BURST_SECONDS + 2 * SECONDS_PER_TURN
+        assert (max(rounds[1:]), len(log), len(set(log[:600]))) == (4, 1200, 100)
+
+    asyncio.run(main())
+
+
+def test_clients_with_quick_work_share_their_turns(clock):
+    async def main():
+        line, rounds = Turns(), 0
+        waiting = asyncio.gather(*(TimeShare(line).wait_for_turn() for _ in range(500)))
+        while not waiting.done():
+            rounds += 1
+            await asyncio.sleep(0)
+        assert rounds < 20
 
     asyncio.run(main())
 

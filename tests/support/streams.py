@@ -136,7 +136,7 @@ async def gateway(slots, capacity=None, **settings):
             {"hum": [Load(HUM, None, parse_config({"hf_repo": "hum"}))]}, Settings(**settings), FAMILIES
         )
     with (
-        mock.patch("voxtick.common.turns.SECONDS_PER_TURN", 3600),  # Input is then taken at once.
+        mock.patch("voxtick.common.turns.monotonic", lambda: 1.0),  # Input is then taken at once.
         mock.patch.object(ConversionProcess, "_run", mock.AsyncMock()),
         mock.patch.object(supervisor, "start_engine") as start,
         ExitStack() as stack,

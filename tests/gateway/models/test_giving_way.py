@@ -131,3 +131,42 @@ async def test_new_sockets_and_moshi_clients_are_let_in_as_far_as_long_streams_c
         assert server.model.allocator.is_full
         with pytest.raises(RequestError, match="no free channels"):
             server.moshi()
+
+
+@in_a_loop
+async def test_a_socket_over_its_budget_for_audio_finishes_its_short_texts_and_starts_no_more():
+    async with gateway(slots=1, socket_budget_mb=1, max_buffered=10, queue_timeout=3600) as server:
+        first, second = await of_one_caller(server, 2, "Hello ")
+        first.end()
+        (budget := first.stream.caller.audio).add(2**21)
+        for _ in range(20):
+            first.stream.on_frame(0, SILENCE, 0, int(Flag.HAS_PCM))
+        assert not first.stream.is_held
+        await server.report(words=[(0, WordTime(0, 0))], finished=[0])
+        assert (await review(server, [], after=60), server.running, second.stream.queue_timer) == (
+            [],
+            [],
+            None,
+        )
+        budget.add(-(2**21))
+        await review(server, [])
+        assert server.running == [1]
+
+
+@in_a_loop
+async def test_a_stream_that_has_never_been_heard_can_be_made_to_give_way_while_it_waits_for_words():
+    async with gateway(slots=2) as server:
+        many = await of_one_caller(server, 2, "five. ")
+        await server.native()
+        assert await review(server, many, after=3) == []
+        await server.report(starved={0: 1, 1: 1})
+        assert len(await review(server, many, after=3)) == 1
+        assert 2 in server.running
+
+
+@in_a_loop
+async def test_a_moshi_client_is_refused_if_only_background_streams_could_give_way_and_it_lacks_capacity():
+    async with gateway(slots=4, capacity=1) as server:
+        speak([await server.native(LONG), *await of_one_caller(server, 2, background=True)], 1)
+        with pytest.raises(RequestError, match="no free channels"):
+            server.moshi()

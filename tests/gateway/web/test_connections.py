@@ -53,12 +53,16 @@ def test_a_connection_has_a_deadline_for_each_request_and_a_socket_has_none(serv
         assert socket.speak("Hi.").words == ["Hi."]
 
 
-def test_silent_connections_cannot_use_up_the_files(server):
+@pytest.mark.parametrize("start", ["", f"{POST}Content-Length: 9\r\n\r\n"], ids=["silent", "no body"])
+def test_connections_with_no_whole_request_cannot_use_up_the_files(server, start):
+    refusals = server.metric("voxtick_refusals_total", code="overloaded")
     assert "too few files for --max-sockets" in server.log
     with ExitStack() as stack:
         for _ in range(400):
-            stack.enter_context(connect(server.port))
+            with suppress(ConnectionError):
+                stack.enter_context(connect(server.port)).sendall(start.encode())
         assert server.code("/healthz") == 200
+        assert server.metric("voxtick_refusals_total", code="overloaded") > refusals
         wait_until(lambda: "limit of 172 connections" in server.log)
 
 

@@ -91,7 +91,7 @@ class VoiceFormat(ABC):
 
     @abstractmethod
     def parse(self, file: Path, version: object) -> Raw:
-        """Reads and checks a file whose name was not refused."""
+        """Reads and checks a file whose name was not refused. It should be opened with `open_file`."""
 
     @property
     def other_kind(self) -> str:

@@ -29,6 +29,7 @@ MIN_POLL_SECONDS, MAX_POLL_SECONDS, IDLE_SHARE = 0.25, 0.9, 0.04
 CHECK_SECONDS = 0.15
 # Voices kept in memory. They also stand in for a file that has become unusable.
 CHECKED_KEPT, PREPARED_KEPT = 128, 256
+DEFAULTS_KEPT = 16  # the names of voices that were the default, and are again if they return
 # Each kind of work has its own threads, so that slow work holds up no quick work.
 THREADS = {"reading": 4, "encoding": 2, "downloading": DOWNLOAD_THREADS}
 
@@ -47,8 +48,21 @@ class Library:
         self._pools = {work: ThreadPoolExecutor(count, f"voice-{work}") for work, count in THREADS.items()}
         self._unchecked: list[str] = []  # the most urgent last
         self._preferred: list[str] = []
-        self._default: str | None = None
+        self._past_defaults: list[str] = []  # the earliest first
         self.refresh(at_once=True)
+        if not self.catalog.entries and (failure := self._listing_failure):
+            raise SetupError(failure)
+        for source in sources:
+            if isinstance(source, Snapshot) and source.failure:
+                logger.warning(
+                    "%s has only the voices downloaded before, for now: %s", source, source.failure
+                )
+
+    @property
+    def _listing_failure(self) -> str:
+        """Why a source's voices may be missing for now."""
+        failures = (source.failure for source in self.catalog.sources if isinstance(source, Snapshot))
+        return next(filter(None, failures), "")
 
     def watch(self) -> None:
         """Polls the folders in a thread, which ends when the library is no longer referred to."""
@@ -87,20 +101,23 @@ class Library:
         try:
             self._preferred = [self.find(wanted).name] if wanted else list(usual)
         except RequestError as error:
-            raise SetupError(f"cannot use the default voice: {error}") from None
+            also = f" ({failure})" if (failure := self._listing_failure) else ""
+            raise SetupError(f"cannot use the default voice: {error}{also}") from None
 
     @property
     def default(self) -> str | None:
-        """The default voice changes only when it must: a new file that sorts first does not take over."""
-        for name in (*self._preferred, self._default):
+        """The default voice changes only when it must, and changes back when it can.
+
+        So neither a new file that sorts first takes over, nor one that stood in while a folder was away.
+        """
+        for name in (*self._preferred, *self._past_defaults):
             with suppress(RequestError):
-                if name and (entry := self._usable(name)):
-                    self._default = entry.name
-                    return self._default
-        self._default = next(
-            (entry.name for entry in self.catalog.entries.values() if self._is_usable(entry)), None
-        )
-        return self._default
+                if entry := self._usable(name):
+                    return entry.name
+        name = next((entry.name for entry in self.catalog.entries.values() if self._is_usable(entry)), None)
+        if name:
+            self._past_defaults = [*self._past_defaults[: DEFAULTS_KEPT - 1], name]
+        return name
 
     def find(self, name: str | None) -> VoiceEntry:
         if not (name := name or self.default):

@@ -1,14 +1,28 @@
-"""Where voices come from: folders, which can change, and Hub repositories, which are listed once."""
+"""Where voices come from: folders, which can change, and Hub repositories, which keep their first listing."""
 
+import logging
 import os
+import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from ..common.errors import SetupError
-from ..common.hub import SNAPSHOT_SCHEME, HubAddress, download_file, list_files, parse_address
+from ..common.hub import (
+    SNAPSHOT_SCHEME,
+    HubAddress,
+    HubRefusal,
+    download_file,
+    list_cached,
+    list_published,
+    parse_address,
+)
 from ..common.paths import expand
 
+logger = logging.getLogger(__name__)
+
 MAX_DEPTH = 32
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2.0, 120.0
 DOWNLOAD_THREADS = 8
 
 Listing = dict[str, object]  # path below the source -> what changes when the file does
@@ -62,19 +76,48 @@ def _walk(folder: str, prefix: str, ancestors: tuple[tuple[int, int], ...]) -> I
 
 
 class Snapshot:
+    """Until the Hub has given its listing, it has the files that were downloaded before, and asks again."""
+
     def __init__(self, address: HubAddress, as_written: str) -> None:
-        self._address, self._repo = as_written, address.repo
-        self._revision, paths = list_files(address.repo, address.path or "*")
-        self._listing: Listing = dict.fromkeys(paths, self._revision)
+        self._address, self._repo, self._pattern = as_written, address.repo, address.path or "*"
+        self.failure = ""  # why the listing is not the Hub's
+        self._listing: Listing = {}  # A file's version is its revision.
+        self._retry_at: float | None = None
+        self._retry_seconds = FIRST_RETRY_SECONDS
+        if error := self._ask():
+            self._listing = {**list_cached(self._repo, self._pattern)}
+            if isinstance(error, HubRefusal) and not self._listing:
+                raise error
 
     def __str__(self) -> str:
         return self._address
 
     def list(self) -> Listing:
+        """It never waits for the Hub, which would hold up the watch on the folders."""
+        if self._retry_at is not None and time.monotonic() >= self._retry_at:
+            self._retry_at = None
+            threading.Thread(target=self._ask_again, name="voice-listing", daemon=True).start()
         return self._listing
 
     def fetch(self, path: str) -> Path:
-        return download_file(self._repo, path, self._revision)
+        if (revision := self._listing.get(path)) is None:
+            raise SetupError(f"{self._repo} no longer has {path}")
+        return download_file(self._repo, path, str(revision))
+
+    def _ask(self) -> SetupError | None:
+        try:
+            revision, paths = list_published(self._repo, self._pattern)
+        except SetupError as error:
+            self.failure, self._retry_at = str(error), time.monotonic() + self._retry_seconds
+            self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
+            return error
+        self._listing = dict.fromkeys(paths, revision)
+        self.failure = ""
+        return None
+
+    def _ask_again(self) -> None:
+        if not self._ask():
+            logger.warning("the Hub has now listed the voices of %s", self._repo)
 
 
 class FixedFiles:

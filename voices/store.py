@@ -1,5 +1,6 @@
 """Adds and removes voice files, so that a crash leaves either the old voice or the new one, whole."""
 
+import errno
 import os
 import secrets
 from contextlib import suppress
@@ -8,12 +9,14 @@ from typing import BinaryIO
 
 from ..common.errors import RequestError
 from .catalog import VoiceEntry
+from .files import open_file
 from .formats import FileFormat, Upload, canonical_name, without_model_suffix
 from .library import Library
 from .sources import Folder
 
 MAX_PART_BYTES = 200  # File systems take 255, and the suffix needs some.
 MAX_PARTS = 8
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def add_voice(library: Library, name: str, data: BinaryIO, file_name: str = "") -> tuple[str, bool]:
@@ -38,7 +41,7 @@ def add_voice(library: Library, name: str, data: BinaryIO, file_name: str = "") 
     old_path = old.path if old and old.source is folder else None
     # The old file's accents may be decomposed, and it is that file which must be replaced.
     is_same_file = old_path is not None and canonical_name(old_path) == path
-    write_file(folder, old_path if old_path and is_same_file else path, content)
+    write_files(folder, {old_path if old_path and is_same_file else path: content})
     if old_path and not is_same_file and library.format.removes_replaced_file:
         _unlink(folder, old_path)
     library.refresh(at_once=True)
@@ -60,10 +63,12 @@ def copy_voice(library: Library, name: str, file: Path) -> str:
         format.read(file)
     except RequestError as error:
         raise RequestError(f"cannot use this voice: {error}") from None
-    folder, path = first_folder(library), name + format.suffix
-    if settings := format.settings_file(file):
-        write_file(folder, format.settings_paths(path)[0], settings.read_bytes())
-    write_file(folder, path, file.read_bytes())
+    folder, path, contents = first_folder(library), name + format.suffix, {}
+    for source, target in ((format.settings_file(file), format.settings_paths(path)[0]), (file, path)):
+        if source:
+            with open_file(source) as data:
+                contents[target] = data.read()
+    write_files(folder, contents)
     return name
 
 
@@ -108,24 +113,34 @@ def checked_name(name: str) -> str:
     return "/".join(parts)
 
 
-def write_file(folder: Folder, path: str, data: bytes) -> None:
-    file = _inside(folder, path)
-    partial = file.with_name(f".{secrets.token_hex(8)}.part")
+def write_files(folder: Folder, contents: dict[str, bytes]) -> None:
+    """All are on the disk before any takes its name, so a disk that fills up leaves every old one."""
+    files = {path: _inside(folder, path) for path in contents}
+    partials = {path: file.with_name(f".{secrets.token_hex(8)}.part") for path, file in files.items()}
+    new_folders = [each for file in files.values() for each in file.parents if not os.path.lexists(each)]
+    path = ""
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as target:
-            target.write(data)
-            target.flush()
-            os.fsync(target.fileno())
-        partial.replace(file)
-        _sync(file.parent)
+        for path, partial in partials.items():
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("xb") as target:
+                target.write(contents[path])
+                target.flush()
+                os.fsync(target.fileno())
+        for path, partial in partials.items():
+            partial.replace(files[path])
+            _sync(partial.parent)
     except OSError as error:
+        advice = ". Make room on its disk, and try again" if error.errno in NO_ROOM else ""
         raise RequestError(
-            f"cannot write {path!r} in the voice folder: {error.strerror}", "conflict"
+            f"cannot write {path!r} in the voice folder: {error.strerror}{advice}", "conflict"
         ) from None
     finally:
-        with suppress(OSError):
-            partial.unlink()
+        for partial in partials.values():
+            with suppress(OSError):
+                partial.unlink()
+        for each in new_folders:
+            with suppress(OSError):  # It stays if it has a file.
+                each.rmdir()
 
 
 def _unlink(folder: Folder, path: str) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.errors import RequestError
+from .files import open_file
 
 MAX_SETTINGS_BYTES = 2**20
 SPEAKER_MARK = "#"  # between a voice's name and one of its speakers
@@ -31,12 +32,10 @@ class Traits:
 
 def read_settings(file: Path) -> dict[str, Any]:
     try:
-        with file.open("rb") as source:
-            data = source.read(MAX_SETTINGS_BYTES + 1)
+        with open_file(file, MAX_SETTINGS_BYTES) as source:
+            data = source.read(MAX_SETTINGS_BYTES)
     except OSError as error:
         raise RequestError(f"{file.name} cannot be read: {error.strerror}") from None
-    if len(data) > MAX_SETTINGS_BYTES:
-        raise RequestError(f"{file.name} is larger than {MAX_SETTINGS_BYTES} bytes")
     try:
         settings = json.loads(data)
     except (ValueError, RecursionError):

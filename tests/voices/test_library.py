@@ -1,26 +1,29 @@
-"""Voice folders and Hub snapshots, without a model. Each test makes the watcher's looks itself."""
+"""Voice folders, without a model. Each test makes the watcher's looks itself."""
 
 import io
-import json
 import os
+import resource
 import shutil
+import socket
 import threading
 import unicodedata
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
-import huggingface_hub.file_download
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from support.phrases.tiny_voice import write_voice
 from support.voice_files import SUFFIX, embedding, encoded, talk
 
 from voxtick.common.errors import RequestError
 from voxtick.engine.models.kyutai.checkpoint.voices import EmbeddingFormat, PrefixFormat
+from voxtick.engine.models.piper.voices import PiperFormat
 from voxtick.voices import library as library_module
+from voxtick.voices.files import open_file
 from voxtick.voices.library import Library
 from voxtick.voices.sources import open_source
-from voxtick.voices.store import add_voice, remove_voice
+from voxtick.voices.store import add_voice, copy_voice, remove_voice
 
 
 def write(file, data):
@@ -271,74 +274,93 @@ def test_a_bad_statement_of_language_is_logged_and_the_voice_still_works(tmp_pat
     assert (restarted.language(restarted.find("a")), value(restarted, "a")) == (None, 1)
 
 
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    files = {
-        f"top{SUFFIX}": embedding(1),
-        f"a/b{SUFFIX}": embedding(2),
-        f"c/d{SUFFIX}": embedding(3),
-        "a/b.wav": b"",
-    }
-    fetched, revision = [], "0" * 40
-
-    class Hub(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.name = self.path.replace("%40", "@").partition(f"/resolve/{revision}/")[2]
-            listing = {
-                "id": "owner/voices",
-                "sha": revision,
-                "siblings": [{"rfilename": name} for name in files],
-            }
-            self.body = files.get(self.name) if self.name else json.dumps(listing).encode()
-            self.send_response(403 if self.body is None else 200)
-            for header in {
-                "X-Repo-Commit": revision,
-                "ETag": self.name[0:1],
-                "Content-Length": len(self.body or ""),
-            }.items():
-                self.send_header(*header)
-            self.end_headers()
-
-        def do_GET(self):
-            self.do_HEAD()
-            fetched.extend(filter(None, [self.name]))
-            self.wfile.write(self.body)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        endpoint = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", endpoint)
-        template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(huggingface_hub.file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-        server.files, server.fetched = files, fetched
-        yield server
-        server.shutdown()
+def test_the_default_comes_back_with_its_folder(tmp_path):
+    for path, number in (("1/m", 1), ("2/z", 2)):
+        write(tmp_path / (path + SUFFIX), embedding(number))
+    library = open_library(tmp_path / "1", tmp_path / "2")
+    defaults = [library.default]
+    write(tmp_path / "1" / f"a{SUFFIX}", embedding(3))
+    for old, new in (("1", "away"), ("2", "gone"), ("gone", "2"), ("away", "1")):
+        (tmp_path / old).rename(tmp_path / new)
+        settled(library)
+        defaults.append(library.default)
+    assert defaults == ["m", "z", None, "z", "m"]
 
 
-def test_hub_voices_are_listed_at_start_and_fetched_on_first_use_or_on_request(hub):
-    library = open_library("hf-snapshot://owner/voices/**/*.safetensors")
-    assert (settled(library), hub.fetched) == ((["a/b", "c/d", "top"], {}), [])
-    assert (value(library, "a/b"), hub.fetched) == (2, [f"a/b{SUFFIX}"])
-    away = hub.files.pop(f"top{SUFFIX}")
-    with pytest.raises(RequestError, match="HTTP 403"):
-        value(library, "top")
-    hub.files[f"top{SUFFIX}"] = away
-    assert value(library, "top") == 1
-    library.prefetch()
-    assert len(hub.fetched) == 3
-    assert settled(open_library("hf-snapshot://owner/voices/c"))[0] == ["c/d"]
+def make_socket(file):
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(file.name)
 
 
-def test_a_hub_voice_has_its_language_before_it_is_fetched(hub):
-    hub.files["a/b.json"] = b'{"language": "fr"}'
-    library = open_library("hf-snapshot://owner/voices/**/*.safetensors")
-    assert (library.language(library.find("a/b")), hub.fetched) == ("fr", ["a/b.json"])
+def make_huge(file):
+    with file.open("wb") as data:
+        data.truncate(2**31 + 1)
 
 
-def test_without_the_hub_the_voices_that_were_fetched_still_serve(hub):
-    value(open_library("hf-snapshot://owner/voices"), "a/b")
-    hub.shutdown()
-    hub.server_close()
-    library = open_library("hf-snapshot://owner/voices")
-    assert (settled(library)[0], value(library, "a/b")) == (["a/b"], 2)
+NO_FILES = {
+    "pipe": os.mkfifo,
+    "socket": make_socket,
+    "folder": Path.mkdir,
+    "link to a pipe": lambda file: (os.mkfifo(".pipe"), file.symlink_to(".pipe")),
+    "link to a device": lambda file: file.symlink_to("/dev/zero"),
+    "huge": make_huge,
+}
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("kind", NO_FILES)
+@pytest.mark.parametrize("name", ["a.onnx", "a.onnx.json", f"a{SUFFIX}", "a.wav", "a.json"])
+def test_a_file_that_turns_into_something_else_once_listed_is_not_read(
+    tmp_path, monkeypatch, caplog, name, kind
+):
+    monkeypatch.chdir(tmp_path)
+    is_piper = ".onnx" in name
+    format = PiperFormat() if is_piper else EmbeddingFormat(SUFFIX, 512, has_encoder=True)
+    library = Library(format, [folder := open_source(tmp_path)], encode=None)
+    if is_piper:
+        write_voice(tmp_path, "a")
+    else:
+        write(tmp_path / name, b"{}")
+    if name == "a.json":
+        write(tmp_path / f"a{SUFFIX}", embedding(1))
+    monkeypatch.setattr(folder, "list", folder.list().copy)
+    (tmp_path / name).unlink()
+    NO_FILES[kind](tmp_path / name)
+    assert settled(library)[0] == ["a"] * (name == "a.json")
+    assert ("larger than" if kind == "huge" else "not an ordinary file") in caplog.text
+
+
+@pytest.mark.timeout(60)
+def test_a_pipe_that_takes_a_files_place_at_the_last_moment_is_not_waited_for(tmp_path):
+    class Swapped(type(tmp_path)):
+        def stat(self):
+            status = super().stat()
+            self.unlink()
+            os.mkfifo(self)
+            return status
+
+    write(tmp_path / "a.json", b"{}")
+    with pytest.raises(OSError, match="not an ordinary file"):
+        open_file(Swapped(tmp_path / "a.json"))
+
+
+def test_a_disk_that_fills_up_is_reported_and_leaves_every_voice_as_it_was(tmp_path):
+    def contents():
+        return {file: file.is_file() and file.read_bytes() for file in folder.rglob("*")}
+
+    write((folder := tmp_path / "voices") / f"a{SUFFIX}", embedding(1))
+    write_voice(folder, "p")
+    new = write_voice(tmp_path, phoneme_id_map={})
+    embeddings, pipers = open_library(folder), Library(PiperFormat(), [open_source(folder)], encode=None)
+    before, limits = contents(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    # There is room for the settings, and not for a voice.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (new.stat().st_size - 1, limits[1]))
+    try:
+        for name in ("a", "new/folder/b"):
+            with pytest.raises(RequestError, match=f"cannot write '{name}.* Make room"):
+                add_voice(embeddings, name, io.BytesIO(embedding(2)))
+        with pytest.raises(RequestError, match=r"cannot write 'p\.onnx' .* Make room"):
+            copy_voice(pipers, "p", new)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (contents(), value(embeddings, "a")) == (before, 1)

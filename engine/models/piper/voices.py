@@ -8,12 +8,14 @@ from typing import BinaryIO, ClassVar, NoReturn
 
 from ....common.errors import RequestError, SetupError
 from ....common.hub import download_file
+from ....voices.files import open_file
 from ....voices.formats import FileFormat, VoiceFile
 from ....voices.traits import Traits
 from .settings import read_piper_settings, traits_of
 
 PIPER_VOICES, PIPER_VOICE = "rhasspy/piper-voices", "en_US-ljspeech-medium"
 GRAPH_FIELD, MAX_FIELDS = 7, 1000
+MAX_GRAPH_BYTES = 2**29  # Loading takes several times as much memory.
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,11 @@ class PiperFormat(FileFormat):
     suffix: str = ".onnx"
 
     def parse(self, file: Path, version: object) -> VoiceFile:
-        with file.open("rb") as data:
+        with open_file(file, MAX_GRAPH_BYTES) as data:
             if not _is_whole_onnx(data):
                 raise RequestError("it is incomplete, or not an ONNX file")
         if self.settings_file(file) is None:
-            raise RequestError(f"{file.name}.json is missing")
+            raise RequestError(f"{file.name}.json is missing, or is not an ordinary file")
         return VoiceFile(file, version)
 
     def settings_paths(self, path: str) -> tuple[str, ...]:
@@ -53,7 +55,8 @@ def download_piper_voice(name: str) -> Path:
 
 def _is_whole_onnx(file: BinaryIO) -> bool:
     """Steps over the protobuf's outer fields, which must include a graph and end with the file."""
-    size, has_graph = os.fstat(file.fileno()).st_size, False
+    size, has_graph = file.seek(0, os.SEEK_END), False
+    file.seek(0)
     for _ in range(MAX_FIELDS):
         if file.tell() >= size:
             return has_graph and file.tell() == size

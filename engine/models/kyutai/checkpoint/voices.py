@@ -9,6 +9,7 @@ import numpy as np
 
 from .....common.errors import RequestError
 from .....voices.embedding import Embedding, check_embedding, looks_like_embedding, read_embedding
+from .....voices.files import open_file
 from .....voices.formats import TENSOR_SUFFIX, Prepared, Raw, Upload, VoiceFormat, is_audio
 from .....voices.recording import MAX_PREFIX_FRAMES, Prefix, Recording, read_recording
 
@@ -38,7 +39,7 @@ class EmbeddingFormat(VoiceFormat):
         return self.other_kind
 
     def parse(self, file: Path, version: object) -> Raw:
-        with file.open("rb") as data:
+        with open_file(file) as data:
             return (
                 read_embedding(data, self.channels) if file.suffix == ".safetensors" else read_recording(data)
             )
@@ -77,7 +78,7 @@ class PrefixFormat(VoiceFormat):
         return "" if is_audio(path) else self.other_kind
 
     def parse(self, file: Path, version: object) -> Raw:
-        with file.open("rb") as data:
+        with open_file(file) as data:
             return read_recording(data)
 
     def read_upload(self, data: BinaryIO) -> Recording:

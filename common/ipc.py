@@ -1,7 +1,9 @@
 """Messages between voxtick's own processes: each is a length, followed by a pickle."""
 
 import pickle
+import socket
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 READ_BYTES = 2**18
@@ -30,3 +32,11 @@ class MessageReader:
             messages.append(pickle.loads(unread[_LENGTH.size : end]))
             del unread[:end]
         return messages
+
+
+def receive(source: socket.socket) -> Iterator[Any]:
+    """The messages of a blocking socket. Asking for one more after it has closed raises `ConnectionError`."""
+    reader = MessageReader()
+    while data := source.recv(READ_BYTES):
+        yield from reader.feed(data)
+    raise ConnectionResetError("the other process has ended")

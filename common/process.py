@@ -1,4 +1,4 @@
-"""The gateway's child processes: how one is started and spoken to, and what it does first."""
+"""Child processes: how one is started and spoken to, and what it does first."""
 
 import asyncio
 import ctypes
@@ -52,20 +52,25 @@ class Child:
         return await _exit_status(self._process)
 
 
-@asynccontextmanager
-async def start_child(module: str, *descriptors: int) -> AsyncIterator[Child]:
-    """Runs `python -m MODULE SOCKET_FD DESCRIPTORS...`. The child is killed when the block ends."""
+def spawn(module: str, *descriptors: int) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    """Runs `python -m MODULE SOCKET_FD DESCRIPTORS...`, and also returns this end of that socket."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         descriptors = (theirs.fileno(), *descriptors)
-        # uvloop's own way of starting a process forks, which would hold up the loop for longer.
-        process = subprocess.Popen(  # noqa: ASYNC220
+        process = subprocess.Popen(
             [sys.executable, "-P", "-m", module, *map(str, descriptors)],
             stdin=subprocess.DEVNULL,
             pass_fds=descriptors,
             start_new_session=True,  # Ctrl-C is for the parent. The child follows when its socket closes.
         )
-        kept = ours.dup()
+        return process, ours.dup()
+
+
+@asynccontextmanager
+async def start_child(module: str, *descriptors: int) -> AsyncIterator[Child]:
+    """As `spawn`, for an event loop. The child is killed when the block ends."""
+    # uvloop's own way of starting a process forks, which would hold up the loop for longer.
+    process, kept = spawn(module, *descriptors)
     writer = None
     try:
         reader, writer = await asyncio.open_connection(sock=kept)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from support.listening import decode, word_error_rate
+from support.phrases.tiny_voice import write_voice
 from support.serving import KEY, running_server, wait_until
 
 from voxtick.bench.codec_accuracy import signal_to_noise
@@ -129,7 +130,7 @@ def test_speech_survives_the_published_mimi_and_its_codes_are_those_of_transform
                 socket.send("codes", id, codes=[frame])
             socket.send("end", id)
         heard = [socket.until("done", id).pcm for id in range(len(clips))]
-    assert word_error_rate(SENTENCES[:2], heard) <= 0.08
+    assert word_error_rate([" ".join(SENTENCES[:2])], [np.concatenate(heard)]) <= 0.08
 
     theirs, codes = MimiModel.from_pretrained(MIMI), torch.tensor(clips[:1])
     with torch.no_grad():
@@ -185,9 +186,7 @@ def test_words_are_found_when_espeak_joins_splits_or_drops_them():
     assert [phrase[start:stop] for start, stop in spans] == ["ʌv", "ðə", "fˈɔːɹɾi tˈuː", "", "ˈæpəlz"]
 
 
-@pytest.mark.parametrize(
-    "text", ["... — ?!", "[[ hello ]] <b>&amp;</b> 👍🏽 日本語 \u200b a\0b", "very " * 70]
-)
+@pytest.mark.parametrize("text", ["... — ?!", "[[ hello ]] <b>&amp;</b> 👍🏽 日本語 \u200b a\0b", "it " * 70])
 def test_odd_text_comes_back_word_for_word(piper_server, text):
     reply = piper_server.say(text)
     assert (reply.words, reply.close_code) == (text.split(), 1000)
@@ -230,12 +229,8 @@ def test_a_piper_stream_keeps_a_voice_that_is_deleted_and_unloaded_between_its_s
     tmp_path, monkeypatch
 ):
     monkeypatch.setattr(model, "SPEAKERS_KEPT_IN_MEMORY", 0)
-    piper, voice = (
-        PIPER.load(1, Config(hf_repo="piper", device="cpu")),
-        download_piper_voice(PIPER_VOICE),
-    )
-    for suffix in ("", ".json"):
-        (tmp_path / f"a.onnx{suffix}").symlink_to(f"{voice}{suffix}")
+    piper = PIPER.load(1, Config(hf_repo="piper", device="cpu"))
+    write_voice(tmp_path, "a")
     kept = None
     for _ in range(2):
         kept = piper.open(0, (VoiceFile(tmp_path / "a.onnx", 1),), Sampling())

@@ -6,6 +6,7 @@ MIN_CLAUSE_WORDS = 3  # A shorter clause sounds clipped on its own.
 LONG_PHRASE_WORDS = 14  # From here on, a phrase ends before a word that usually starts a clause.
 MAX_PHRASE_WORDS = 28
 MAX_PHRASE_CHARACTERS = 300
+MAX_USUAL_WORD = 40  # characters
 MAX_PHRASE_DIGITS = 30  # A digit takes as long to say as a word.
 CLAUSE_STARTERS = frozenset(
     {"and", "because", "but", "if", "or", "so", "that", "when", "where", "which", "while"}
@@ -15,6 +16,10 @@ CLAUSE_STARTERS = frozenset(
 
 def cut_before(phrase: list[str], word: str) -> bool:
     return len(phrase) >= LONG_PHRASE_WORDS and word in CLAUSE_STARTERS
+
+
+def is_outsized(phrase: list[str]) -> bool:
+    return max(map(len, phrase)) > MAX_USUAL_WORD
 
 
 def cut_after(phrase: list[str]) -> bool:

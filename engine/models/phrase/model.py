@@ -1,15 +1,13 @@
 """A phrase model behind the slot interface. Threads speak the phrases, and a tick only hands out frames."""
 
 import math
-import os
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -17,6 +15,7 @@ from cachetools import LRUCache, cached
 
 from ....common.errors import RequestError, SetupError, first_line
 from ....common.garbage import return_freed_memory
+from ....voices.files import check_file
 from ....voices.formats import FileFormat, Prepared, Raw, VoiceFile
 from ...interface.capacity import BUSY_SHARE
 from ...interface.config import DEFAULT_TEMPERATURE, Config
@@ -34,20 +33,32 @@ from ...interface.slots import (
     Tick,
     WordTime,
 )
-from .cuts import cut_after, cut_before
+from .cuts import cut_after, cut_before, is_outsized
+from .job import Job
 from .loaded_voice import LoadedVoice
 from .pieces import AudioPiece, pause, pieces_of
-from .speaker import Speaker
+from .speaker import Phrase, Speaker
+from .turns import CORES, Turns
 
 SPEAKERS_KEPT_IN_MEMORY = 4
 # Durations are exponential in the noise, so much more of it could make a phrase minutes long.
 MAX_VARIATION = 1.5
-THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-SLOTS_PER_THREAD = 8  # if no number is given
+SLOTS_PER_CORE = 8  # if no number is given
+GIVE_WAY_SECONDS = 2.0  # After a piece this long, a listener can wait while other phrases have a turn.
 PHRASES_REMEMBERED = 32  # whose costs give the estimate of capacity
 SETTINGS = frozenset({"seed", "temperature"})
 
-_Words = tuple[int, list[str]]  # a phrase, with its speaker
+
+class _Words(NamedTuple):
+    speaker: int
+    words: list[str]
+
+
+class _Rest(NamedTuple):
+    """What is left of a phrase that comes in parts."""
+
+    speaker: int
+    speak: Callable[[], Phrase]
 
 
 @dataclass
@@ -58,15 +69,15 @@ class _Slot:
     words: list[str] = field(default_factory=list)  # of the phrase that is still open
     speaker: int = 0  # of those words
     loaded: dict[int, LoadedVoice] = field(default_factory=dict)  # by speaker
-    waiting: deque[_Words | Pause] = field(default_factory=deque)
-    job: Future[None] | None = None  # It speaks one phrase, and adds each piece to `ready`.
+    waiting: deque[_Words | _Rest | Pause] = field(default_factory=deque)
+    job: Job | None = None  # It speaks one phrase, and adds each piece to `ready`.
+    debt: float = 0  # as its last job left it
     ready: deque[AudioPiece] = field(default_factory=deque)
     frames_spoken: int = 0  # by its jobs so far
     frames: deque[np.ndarray] = field(default_factory=deque)
     word_frames: set[int] = field(default_factory=set)  # in which a word starts
     frames_sent: int = 0
     text_ended: bool = False
-    is_freed: bool = False
 
     @property
     def finished(self) -> bool:
@@ -89,7 +100,7 @@ class PhraseModel(SlotModel):
             raise SetupError(f"{title} runs on the CPU, not on {config.device!r}: leave out --device")
         if config.dtype is not None or config.n_q is not None or config.voice_encoder:
             raise SetupError(f"--dtype, --n-q and --voice-encoder apply to Kyutai's model, not to {title}")
-        self.slots = self.max_rows = slots = slots or SLOTS_PER_THREAD * THREADS
+        self.slots = self.max_rows = slots = slots or SLOTS_PER_CORE * CORES
         self.info = ModelInfo("cpu", voices, slots, SETTINGS, reads_phonemes=reads_phonemes, path=path)
         self._load_speaker = load_speaker
         self._temperature = config.temp
@@ -97,8 +108,7 @@ class PhraseModel(SlotModel):
         self._alive: WeakValueDictionary[VoiceFile, LoadedVoice] = WeakValueDictionary()
         # With the condition, streams that want the same voice wait for one load.
         self._load = cached(LRUCache(SPEAKERS_KEPT_IN_MEMORY), condition=threading.Condition())(self._read)
-        self._pool = ThreadPoolExecutor(THREADS, "phrase")
-        self._running: list[Future[None]] = []
+        self._turns = Turns(CORES)
         self._costs: deque[tuple[float, int]] = deque(maxlen=PHRASES_REMEMBERED)  # seconds, frames
         self._open: dict[int, _Slot] = {}
 
@@ -107,7 +117,7 @@ class PhraseModel(SlotModel):
         seconds, frames = map(sum, zip((0, 0), *self._costs.copy(), strict=True))
         if len(self._costs) < PHRASES_REMEMBERED // 4:
             return math.inf
-        return max(1, int(BUSY_SHARE * THREADS * frames * FRAME_SECONDS / seconds))
+        return max(1, int(BUSY_SHARE * CORES * frames * FRAME_SECONDS / seconds))
 
     def encode(self, voice: Raw) -> Prepared:
         assert isinstance(voice, VoiceFile)
@@ -146,30 +156,31 @@ class PhraseModel(SlotModel):
         state.waiting.append(Pause(1))  # The speech may all have gone out, and IS_EOS needs a frame.
 
     def free(self, slot: int) -> None:
-        self._open.pop(slot).is_freed = True
+        state = self._open.pop(slot)
+        if state.job:
+            state.job.stop()
 
     def phase(self, slot: int) -> Phase:
         state = self._open[slot]
-        is_done = state.job is not None and state.job.done()
-        if state.job and is_done and not state.job.exception():
-            state.job, is_done = None, False
+        is_done = state.job is not None and state.job.is_done
+        if state.job and is_done and not state.job.error:
+            state.debt, state.job, is_done = state.job.debt, None, False
         if state.frames or state.ready or state.finished or is_done:
             return Phase.SPEAKING
         return Phase.COMPUTING if state.job or state.waiting else Phase.NEEDS_WORDS
 
     def compute(self, slots: list[int]) -> None:
-        """A phrase is submitted only when a thread is free, so that none queues ahead of an urgent one.
-
-        It keeps its thread to its end, so that once it has begun to play it never waits for another.
-        """
-        self._running = [job for job in self._running if not job.done()]
-        for state in map(self._open.__getitem__, slots):
-            if state.job is None and isinstance(entry := state.waiting[0], Pause):
-                state.waiting.popleft()
+        states = [self._open[slot] for slot in slots]
+        for state in states:
+            if state.job:
+                continue
+            if isinstance(entry := state.waiting.popleft(), Pause):
                 state.ready.append(pause(entry.frames))
-            elif state.job is None and len(self._running) < THREADS:
-                state.job = self._pool.submit(self._speak, state, *cast(_Words, state.waiting.popleft()))
-                self._running.append(state.job)
+            else:
+                state.job = job = Job(partial(self._speak, state, entry), self._turns.clock, state.debt)
+                job.is_first = not state.frames_spoken
+                job.is_outsized = isinstance(entry, _Rest) or is_outsized(entry.words)
+        self._turns.grant([state.job for state in states if state.job])
 
     def tick(self, slots: list[int]) -> Callable[[], Tick]:
         tick, frames = Tick(), []
@@ -177,10 +188,8 @@ class PhraseModel(SlotModel):
             state, flags = self._open[slot], Flag.AR_STEP
             if not state.frames and state.ready:
                 tick.words += [(slot, word) for word in self._begin(state, state.ready.popleft())]
-            elif not state.frames and state.job and state.job.done() and (error := state.job.exception()):
-                # One phrase's failure must not stop other slots.
-                known = isinstance(error, RequestError)
-                tick.failures[slot] = error if known else RequestError(first_line(error), "engine_failed")
+            elif not state.frames and state.job and state.job.error:
+                tick.failures[slot] = state.job.error
                 tick.flags[slot] = Flag.IS_EOS
                 continue
             if state.frames:
@@ -204,27 +213,36 @@ class PhraseModel(SlotModel):
 
     def _close_phrase(self, state: _Slot) -> None:
         if state.words:
-            state.waiting.append((state.speaker, state.words))
+            state.waiting.append(_Words(state.speaker, state.words))
             state.words = []
 
-    def _speak(self, state: _Slot, speaker: int, words: list[str]) -> None:
-        file = state.voices[speaker]
-        if speaker not in state.loaded:
-            state.loaded[speaker] = self._load(_whole(file))
-        voice = state.loaded[speaker]
+    def _speak(self, state: _Slot, entry: _Words | _Rest, job: Job) -> None:
+        file = state.voices[entry.speaker]
+        if entry.speaker not in state.loaded:
+            state.loaded[entry.speaker] = self._load(_whole(file))
+        voice = state.loaded[entry.speaker]
         gain = voice.gain(file.speaker)
-        began, before = time.perf_counter(), state.frames_spoken
-        phrase = voice.speaker(file.speaker).speak(words, state.random, state.variation)
+        began, before = job.seconds, state.frames_spoken
+        if isinstance(entry, _Rest):
+            phrase = entry.speak()
+        else:
+            phrase = voice.speaker(file.speaker).speak(entry.words, state.random, state.variation)
         for piece in pieces_of(phrase, gain, before * FRAME_SECONDS):
             state.frames_spoken += len(piece.frames)
             state.ready.append(piece)
-            if state.is_freed:
-                return
-        self._costs.append((time.perf_counter() - began, state.frames_spoken - before))
+            job.deliver(seconds := len(piece.frames) * FRAME_SECONDS)
+            if seconds >= GIVE_WAY_SECONDS and not piece.is_last:
+                job.give_way()
+        frames = state.frames_spoken - before
+        if phrase.rest:
+            state.waiting.appendleft(_Rest(entry.speaker, partial(phrase.rest, frames * FRAME_SECONDS)))
+        if frames and not job.has_wasted_time:  # Or else one caller's text could have others refused.
+            self._costs.append((job.seconds - began, frames))
 
     def _read(self, file: VoiceFile) -> LoadedVoice:
         try:
-            voice = LoadedVoice(self._load_speaker(file.path))
+            check_file(file.path.stat())
+            voice = LoadedVoice(self._load_speaker(file.path), self._turns)
             voice.gain(None)  # It also warms the voice up, and shows that it can speak.
         except Exception as error:  # Damaged files fail in each loader's own way.
             reason = error.strerror if isinstance(error, OSError) else first_line(error)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...interface.slots import FRAME_SAMPLES, SAMPLE_RATE, WordTime
+from .job import begin_step
 from .loudness import Leveller
 from .speaker import Phrase
 
@@ -21,6 +22,7 @@ AUDIBLE_LEVEL = 0.02
 class AudioPiece(NamedTuple):
     frames: np.ndarray  # [count, FRAME_SAMPLES]
     words: list[WordTime]  # All of a phrase's come with its first piece.
+    is_last: bool = True
 
 
 def pause(frames: int) -> AudioPiece:
@@ -39,6 +41,7 @@ def pieces_of(
     held, words = np.zeros(0, np.float32), phrase.words
     with closing(Leveller(phrase.rate, gain)) as leveller:
         for index, (start, stop) in enumerate(pairwise([0, *stops])):
+            begin_step()
             began, is_last = clock(), stop == stops[-1]
             held = np.concatenate([held, leveller.convert(phrase.read(stop), is_last)])
             if index == 0:
@@ -52,7 +55,7 @@ def pieces_of(
                 continue
             whole, held = np.split(held, [len(held) - len(held) % FRAME_SAMPLES])
             if len(whole) or words:
-                yield AudioPiece(whole.reshape(-1, FRAME_SAMPLES), words)
+                yield AudioPiece(whole.reshape(-1, FRAME_SAMPLES), words, is_last)
             words = []
 
 
@@ -60,11 +63,11 @@ def _stops(seconds: float, spoken: float) -> list[float]:
     """The second at which each piece ends.
 
     Each cut costs some work twice. So none is made that would leave only a scrap, and a listener who has had
-    more speech gets a longer first piece, which is soon the whole phrase.
+    more speech gets a longer first piece. The limit bounds a piece's memory, and others' wait for its core.
     """
-    stops = [length := max(FIRST_PIECE_SECONDS, 2 * spoken)]
+    stops = [length := min(max(FIRST_PIECE_SECONDS, 2 * spoken), LONG_PIECE_SECONDS)]
     while stops[-1] + max(FIRST_PIECE_SECONDS, length / 2) < seconds:
-        length = max(length, min(2 * length, LONG_PIECE_SECONDS))
+        length = min(2 * length, LONG_PIECE_SECONDS)
         stops.append(stops[-1] + length)
     return [*stops[:-1], seconds]
 

@@ -23,6 +23,10 @@ class Phrase:
     words: list[WordTime]  # one for each word, from the start of the phrase
     gap: float  # the seconds of silence that follow
     rate: int = SAMPLE_RATE
+    # A long phrase may come in parts, so that none takes much time or memory. This makes the next, given the
+    # seconds that this one lasted in the end. A word comes with the part in which it stops, so it may start
+    # before 0.
+    rest: "Callable[[float], Phrase] | None" = None
 
     @classmethod
     def of(cls, pcm: np.ndarray, words: list[WordTime], last_word: str, rate: int = SAMPLE_RATE) -> Self:
@@ -38,7 +42,7 @@ class Speaker(Protocol):
         """All noise must come from `random`, so that a seed repeats. The audio may be at any level.
 
         `variation` scales that noise, and is 1 at the default temperature. An error ends only the stream
-        that the phrase belongs to.
+        that the phrase belongs to, as does a call that hangs. `job.py` has what else a speaker may report.
         """
         ...
 

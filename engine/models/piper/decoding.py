@@ -5,6 +5,18 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
+from ..phrase.job import interrupt_with
+
+FATAL_ONLY = 4
+
+
+def run(session: onnxruntime.InferenceSession, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """If its phrase is stopped, it ends after the present operator."""
+    options = onnxruntime.RunOptions()
+    options.log_severity_level = FATAL_ONLY  # Its errors are raised too, and being stopped counts as one.
+    interrupt_with(lambda: setattr(options, "terminate", True))
+    return [np.asarray(output) for output in session.run(None, inputs, options)]
+
 
 class Stage(NamedTuple):
     session: onnxruntime.InferenceSession
@@ -41,7 +53,7 @@ class Decoding:
         for name in others:  # A mask runs along time, and a speaker's embedding does not.
             value = self._shared[name]
             inputs[name] = value[..., start:stop] if value.shape[-1:] == (self._frames,) else value
-        output = np.asarray(session.run(None, inputs)[0])
+        output = run(session, inputs)[0]
         # The phrase's own end needs no margin.
         self._done[index] = kept = stop if stop == self._frames else frames
         steps = output.shape[-1] // (stop - start)

@@ -3,7 +3,6 @@
 import logging
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -12,8 +11,10 @@ from onnx import TensorProto, helper
 from piper.patch_voice_with_alignment import add_alignment_output
 
 from ....common.errors import first_line
-from .decoding import Decoding, Stage
+from ....voices.files import open_file
+from .decoding import Decoding, Stage, run
 from .split import StageGraph, split
+from .voices import MAX_GRAPH_BYTES
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +25,8 @@ class Graph:
     """One voice's network, which all its speakers and streams share."""
 
     def __init__(self, file: Path) -> None:
-        model = onnx.load(file)
+        with open_file(file, MAX_GRAPH_BYTES) as data:
+            model = onnx.load(data)
         with suppress(ValueError):  # Some voices come with the output.
             add_alignment_output(model)
         if len(model.graph.output) < 2:
@@ -45,7 +47,7 @@ class Graph:
     ) -> tuple[np.ndarray, Decoding]:
         """Returns how many frames each input symbol lasts, and the rest of the work."""
         noise = {name: random.standard_normal(NOISE_VALUES, np.float32) for name in self._noise_inputs}
-        outputs: Any = self.encoder.run(None, inputs | noise)
+        outputs = run(self.encoder, inputs | noise)
         by_name = {each.name: value for each, value in zip(self.encoder.get_outputs(), outputs, strict=True)}
         return outputs[1].ravel(), Decoding(self.stages, outputs[0], by_name)
 

@@ -14,12 +14,13 @@ class PhonemeKind(NamedTuple):
     package: str = "piper-tts"  # that turns text into such phonemes
     language: str | None = None  # if it reads only one
     sample_text: str | None = None  # in that language
+    is_isolated: bool = True  # Plain Python and ONNX networks need no process of their own.
 
 
 PHONEME_TYPES = {
     "espeak": PhonemeKind(),
-    "text": PhonemeKind(),
-    "hebrew": PhonemeKind("piper-tts", "he", "בוקר טוב, ההזמנה שלך בדרך ותגיע מחר בבוקר."),
+    "text": PhonemeKind(is_isolated=False),
+    "hebrew": PhonemeKind("piper-tts", "he", "בוקר טוב, ההזמנה שלך בדרך ותגיע מחר בבוקר.", is_isolated=False),
     "japanese": PhonemeKind("piper-tts[ja]", "ja", "おはようございます、ご注文は明日の朝に届きます。"),
     "thai": PhonemeKind("piper-tts[th]", "th", "สวัสดีตอนเช้า สินค้าของคุณจะมาถึงพรุ่งนี้เช้า"),
 }

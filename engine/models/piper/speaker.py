@@ -3,22 +3,27 @@
 import copy
 import math
 import re
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-from piper import PhonemeType, PiperConfig, PiperVoice
+from piper import PhonemeType, PiperConfig
 from piper.const import BOS, PAD
+from piper.phoneme_ids import phonemes_to_ids
 
 from ....common.errors import RequestError
 from ...interface.slots import WordTime
 from ..phrase.alignment import word_spans
-from ..phrase.speaker import SAMPLE_TEXT, Phrase, Speaker, gap_after
+from ..phrase.job import note_outsized
+from ..phrase.speaker import Phrase, Speaker, gap_after
 from .decoding import Decoding
 from .graph import Graph
-from .settings import PHONEME_TYPES, read_piper_settings
+from .phonemes import PiperPhonemes
+from .settings import read_piper_settings
 
 # A run's memory and time grow faster than its length, and a few numbers make a long phrase.
 MAX_PHONEMES_PER_RUN = 300
@@ -28,19 +33,22 @@ _DIGIT = "(?:zero|one|two|three|four|five|six|seven|eight|nine)"
 _SPELLING = re.compile(rf"(?:{_DIGIT} )?[A-Z]\b(?![-'])|{_DIGIT}(?:[,.]|$| {_DIGIT}\b(?!-))")
 
 
+@dataclass
+class _Plan:
+    """What is left to say of a phrase."""
+
+    runs: deque[list[str]]
+    spans: deque[tuple[int, int]]  # the phonemes of each word that has yet to be timed
+    gap: float
+    starts: list[float] = field(default_factory=list)  # of each phoneme so far, from the latest part's start
+
+
 class PiperSpeaker(Speaker):
     def __init__(self, file: Path) -> None:
         self._config = PiperConfig.from_dict(read_piper_settings(Path(f"{file}.json")))
+        self._phonemes = PiperPhonemes(self._config)  # It loads while the graph does.
         self._graph = Graph(file)
-        self._piper = PiperVoice(self._graph.encoder, self._config)
-        kind = PHONEME_TYPES[self._config.phoneme_type.value]
-        self.sample_text = kind.sample_text or SAMPLE_TEXT
-        if self._config.phoneme_type is PhonemeType.TEXT:
-            self.sample_text = _sample_in_alphabet(self._config)
-        try:
-            self._phonemes(self.sample_text)
-        except ImportError as error:
-            raise ValueError(f"its phonemes need {error.name}: pip install '{kind.package}'") from error
+        self.sample_text = self._phonemes.sample_text
 
     def numbered(self, number: int) -> Self:
         speaker = copy.copy(self)
@@ -48,49 +56,42 @@ class PiperSpeaker(Speaker):
         return speaker
 
     def speak(self, words: list[str], random: np.random.Generator, variation: float) -> Phrase:
-        config = self._config
-        if config.phoneme_type is PhonemeType.ESPEAK:
+        if self._config.phoneme_type is PhonemeType.ESPEAK:
             words = _mark_letters(words)
-        alone = [self._phonemes(word) for word in words]
-        phonemes = self._phonemes(" ".join(words))
+        *alone, phonemes = self._phonemes([*words, " ".join(words)])
         if not any(phoneme.isalpha() for phoneme in phonemes):
             return Phrase.of(np.zeros(0, np.float32), [WordTime(0, 0)] * len(words), "")
         if len(phonemes) > MAX_PHONEMES:
             raise RequestError(f"a phrase has more than {MAX_PHONEMES} phonemes", "limit")
-        decodings: list[tuple[int, Decoding]] = []  # each with its first frame
-        frames, starts = 0, [0]
-        for run in _runs(phonemes):
-            durations, decoding = self._encode(run, random, variation)
-            run_starts = self._starts(run, durations) + frames
-            if decodings:  # A run's first sound begins before its phoneme, during BOS and its pad.
-                run_starts[0] = frames
-            starts[-1:] = run_starts.tolist()
-            decodings.append((frames, decoding))
-            frames += int(durations.sum())
-        hop = config.hop_length / config.sample_rate
+        if len(phonemes) > MAX_PHONEMES_PER_RUN:
+            note_outsized()
+        plan = _Plan(deque(_runs(phonemes)), deque(word_spans(phonemes, alone)), gap_after(words[-1]))
+        return self._next_part(plan, random, variation, 0)
+
+    def _next_part(self, plan: _Plan, random: np.random.Generator, variation: float, after: float) -> Phrase:
+        """Encodes one run. `after` is how long the part before it lasted."""
+        rate, run = self._config.sample_rate, plan.runs.popleft()
+        hop = self._config.hop_length / rate
+        durations, decoding = self._encode(run, random, variation)
+        starts = (self._starts(run, durations) * hop).tolist()
+        if plan.starts:  # A run's first sound begins before its phoneme, during BOS and its pad.
+            starts[0] = 0.0
+        plan.starts = [start - after for start in plan.starts[:-1]] + starts
+        times: list[WordTime] = []
+        while plan.spans and plan.spans[0][1] < len(plan.starts):
+            times.append(WordTime(*(plan.starts[index] for index in plan.spans.popleft())))
 
         def read(seconds: float) -> np.ndarray:
-            stop = math.ceil(seconds / hop)
-            return np.concatenate([each.read(stop - first) for first, each in decodings if first < stop])
+            return decoding.read(math.ceil(seconds / hop))
 
-        spans = word_spans(phonemes, alone)
-        times = [WordTime(starts[first] * hop, starts[last] * hop) for first, last in spans]
-        return Phrase(read, frames * hop, times, gap_after(words[-1]), config.sample_rate)
-
-    def _phonemes(self, text: str) -> list[str]:
-        known = self._config.phoneme_id_map
-        # Piper would read [[...]] as raw phonemes.
-        sentences = self._piper.phonemize(text.replace("[", " ").replace("]", " "))
-        phonemes = [phoneme for sentence in sentences for phoneme in (*sentence, " ")][:-1]
-        if self._config.phoneme_type is PhonemeType.TEXT:  # Its alphabet may have no capitals.
-            phonemes = [letter if letter in known else letter.lower() for letter in phonemes]
-        return [phoneme for phoneme in phonemes if phoneme in known]
+        rest = partial(self._next_part, plan, random, variation) if plan.runs else None
+        return Phrase(read, int(durations.sum()) * hop, times, 0 if rest else plan.gap, rate, rest)
 
     def _encode(
         self, phonemes: list[str], random: np.random.Generator, variation: float
     ) -> tuple[np.ndarray, Decoding]:
         config = self._config
-        ids = self._piper.phonemes_to_ids(phonemes)
+        ids = phonemes_to_ids(phonemes, config.phoneme_id_map)
         scales = [config.noise_scale * variation, config.length_scale, config.noise_w_scale * variation]
         inputs = {
             "input": np.array([ids], np.int64),
@@ -107,14 +108,6 @@ class PiperSpeaker(Speaker):
         id_map = self._config.phoneme_id_map
         last_ids = np.cumsum([len(id_map[symbol]) + len(id_map[PAD]) for symbol in (BOS, *phonemes)]) - 1
         return np.cumsum(durations, dtype=int)[last_ids]
-
-
-def _sample_in_alphabet(config: PiperConfig) -> str:
-    """For a voice that reads letters. Those of another script take the place of the sample's own."""
-    letters = sorted(each for each in config.phoneme_id_map if each.isalpha())
-    if not letters or {"a", "e", "t"} <= set(letters):
-        return SAMPLE_TEXT
-    return "".join(letters[ord(each) % len(letters)] if each.isalpha() else each for each in SAMPLE_TEXT)
 
 
 def _mark_letters(words: list[str]) -> list[str]:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from support.voice_files import talk
 
-from voxtick.engine.interface.slots import FRAME_SECONDS, SAMPLE_RATE, WordTime
-from voxtick.engine.models.phrase.loudness import CEILING, TARGET_DBFS, measure_gain
+from voxtick.engine.interface.slots import FRAME_SAMPLES, FRAME_SECONDS, SAMPLE_RATE, WordTime
+from voxtick.engine.models.phrase.loudness import CEILING, TARGET_DBFS, Leveller, measure_gain
 from voxtick.engine.models.phrase.pieces import pieces_of
 from voxtick.engine.models.phrase.speaker import Phrase
 
@@ -62,8 +62,14 @@ def test_a_phrase_starts_as_soon_as_it_can_play_without_a_gap_and_with_the_same_
     assert had[0] == pytest.approx(first_seconds, abs=0.1)
     assert all(time - times[0] <= seconds for time, seconds in zip(times[1:], had, strict=False))
     assert [len(piece.words) for piece in pieces] == [1] + [0] * (len(pieces) - 1)
-    (whole,) = Decoder(pcm).pieces(gain=2, spoken=5)
-    np.testing.assert_allclose(joined(pieces), whole.frames.ravel(), atol=1e-6)
+    whole = Leveller(RATE, 2).convert(pcm, is_last=True)
+    np.testing.assert_allclose(joined(pieces), np.pad(whole, (0, -len(whole) % FRAME_SAMPLES)), atol=1e-6)
+
+
+def test_a_listener_with_speech_in_hand_gets_a_short_phrase_whole_and_a_long_one_in_bounded_pieces():
+    for seconds, lengths in ((4, [4]), (13, [3, 3, 3, 4])):
+        pieces = Decoder(talk(seconds, RATE)).pieces(spoken=60)
+        assert [round(len(piece.frames) * FRAME_SECONDS) for piece in pieces] == lengths
 
 
 def test_audio_that_is_not_finite_is_an_error():

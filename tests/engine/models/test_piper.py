@@ -1,64 +1,31 @@
 """Piper's graphs, settings and speakers. Most voices here are a few operators in the shape of a real one."""
 
-import json
 import math
+import threading
 
 import numpy as np
-import onnx
 import pytest
-from piper.phoneme_ids import DEFAULT_PHONEME_ID_MAP
 from support import quick
-from support.serving import ADMIN, running_server
+from support.phrases.speaking import speak_all
+from support.phrases.tiny_voice import SPEAKERS, TINY, write_voice
+from support.serving import ADMIN, running_server, wait_until
 from support.voice_files import put
 
 from voxtick.common.errors import RequestError
+from voxtick.engine.interface.config import Config
+from voxtick.engine.interface.slots import SAMPLE_RATE, Word
+from voxtick.engine.models.phrase import turns
 from voxtick.engine.models.phrase.loudness import measure_gain
+from voxtick.engine.models.phrase.phonemizer import Phonemizer
 from voxtick.engine.models.piper import graph
+from voxtick.engine.models.piper.family import PIPER
 from voxtick.engine.models.piper.speaker import PiperSpeaker, _mark_letters
 from voxtick.engine.models.piper.voices import PIPER_VOICE, PiperFormat, download_piper_voice
+from voxtick.voices.formats import VoiceFile
 from voxtick.voices.library import Library
 from voxtick.voices.sources import Folder
 
 TEXT = "Your parcel left our depot this morning and should reach you by Thursday."
-# Each symbol lasts one frame. A speaker shifts the latent, and has a level of its own.
-TINY = """
-<ir_version: 8, opset_import: ["" : 15]>
-tiny (int64[1, N] input, int64[1] input_lengths, float[3] scales, int64[1] sid) => (float[1, 1, T] output) {{
-    symbols = Gather(embedding, input)
-    mean = Transpose<perm = [0, 2, 1]>(symbols)
-    chance = ReduceMax<axes = [1]>(mean)
-    short = Sigmoid(chance)
-    durations = Ceil(short)
-    noise = RandomNormalLike(mean)
-    latent = Add(mean, noise)
-    shift = Gather(shifts, sid)
-    shifted = Add(latent, shift)
-    mixed = {flow}(shifted)
-    flowed = Conv<kernel_shape = [5], dilations = [2], pads = [4, 4]>(mixed, flow)
-    wide = ConvTranspose<kernel_shape = [512], strides = [256], pads = [128, 128]>(flowed, up)
-    sound = {vocoder}(wide)
-    level = Gather(levels, sid)
-    output = Mul(sound, level)
-}}"""
-SPEAKERS = {"ann": 0, "0": 1, "b#b": 2}
-
-
-def write_voice(folder, name="trio", flow="Tanh", vocoder="Tanh", graph=TINY, **changes):
-    model, random = (
-        onnx.parser.parse_model(graph.format(flow=flow, vocoder=vocoder)),
-        np.random.default_rng(0),
-    )
-    shapes = {"embedding": (256, 2), "shifts": (3, 2, 1), "flow": (2, 2, 5), "up": (2, 1, 512)}
-    weights = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
-    weights["levels"] = np.array([0.5, 0.05, 0.2], np.float32).reshape(3, 1, 1)
-    model.graph.initializer.extend(
-        onnx.numpy_helper.from_array(value, name) for name, value in weights.items()
-    )
-    onnx.save(model, file := folder / f"{name}.onnx")
-    settings = {"audio": {"sample_rate": 22_050}, "espeak": {"voice": "en-us"}, "num_symbols": 256}
-    settings |= {"num_speakers": 3, "speaker_id_map": SPEAKERS, "phoneme_id_map": DEFAULT_PHONEME_ID_MAP}
-    (folder / f"{name}.onnx.json").write_text(json.dumps(settings | changes))
-    return file
 
 
 def open_library(folder):
@@ -67,13 +34,17 @@ def open_library(folder):
 
 def speak(speaker, stops=(), text=TEXT):
     phrase = speaker.speak(text.split(), np.random.default_rng(1), 1)
-    return [phrase.read(stop) for stop in (*stops, phrase.seconds)]
+    pieces = []
+    while phrase:
+        pieces += [phrase.read(stop) for stop in (*stops, phrase.seconds)]
+        phrase = phrase.rest and phrase.rest(phrase.seconds)
+    return pieces
 
 
 def assert_pieces_are_those_of_the_uncut_graph(speaker, file, monkeypatch, text=TEXT):
     pieces = speak(speaker, (0.05, 0.3, 0.31, 1.2), text)
     monkeypatch.setattr(graph, "split", lambda model: (model, []))
-    (whole,) = speak(PiperSpeaker(file), text=text)
+    whole = np.concatenate(speak(PiperSpeaker(file), text=text))
     np.testing.assert_allclose(np.concatenate(pieces), whole, atol=1e-5)
     return pieces
 
@@ -93,7 +64,7 @@ def test_the_stock_voice_is_decoded_in_pieces_exactly(stock, monkeypatch):
 def test_piper_says_the_letter_a_in_a_code(stock):
     codes = {"A B one A two": 2, "A seven B, A two": 2, "A dog": 0, "Bring, A five dollar bill": 0}
     for text, letters in codes.items():
-        assert "".join(stock._phonemes(" ".join(_mark_letters(text.split())))).count("eɪ") == letters
+        assert "".join(stock._phonemes([" ".join(_mark_letters(text.split()))])[0]).count("eɪ") == letters
 
 
 @pytest.mark.parametrize(
@@ -132,7 +103,7 @@ def test_each_kind_of_settings_gives_a_language_and_sound(tmp_path, changes, lan
 def test_a_voice_that_reads_letters_is_measured_in_its_own_and_keeps_capitals(tmp_path):
     ids = {symbol: [number] for number, symbol in enumerate("_^$ акт")}
     speaker = PiperSpeaker(write_voice(tmp_path, phoneme_type="text", phoneme_id_map=ids))
-    assert speaker._phonemes("Так") == list("так")
+    assert speaker._phonemes(["Так"]) == [list("так")]
     assert measure_gain(speaker) < 0.5
 
 
@@ -174,6 +145,71 @@ def test_a_speaker_is_found_by_name_or_number_unless_a_voice_has_the_whole_name(
             library.find(name)
 
 
+@pytest.fixture
+def say(tmp_path):
+    def say(text, **changes):
+        voice = VoiceFile(write_voice(tmp_path, **changes), repr(changes))
+        return speak_all(model, voice, map(Word, text.split()))
+
+    model = PIPER.load(1, Config(device="cpu"))
+    return say
+
+
+@pytest.mark.parametrize(
+    ("language", "word"),
+    [
+        ("en-us", "a." * 100),
+        ("en-gb-x-rp", "ä." * 100),
+        ("cmn", "?ß." * 66),
+        ("ru", "A." * 100),
+        ("vi", "'s" * 100),
+    ],
+    ids=lambda value: ascii(value[:10]),
+)
+def test_a_text_that_crashes_espeak_is_still_spoken(say, language, word):
+    heard = say(f"{word} Hello.", espeak={"voice": language})
+    odd, hello = heard.words
+    assert odd.start_s + 1 < odd.stop_s <= hello.start_s < hello.stop_s < len(heard.pcm) / SAMPLE_RATE
+
+
+def test_a_text_that_fails_in_short_bits_too_is_refused_without_being_logged(caplog):
+    with pytest.raises(RequestError, match="phonemizer cannot read") as caught:
+        Phonemizer(int, "0")(["secret"])
+    assert caught.value.code == "bad_request"
+    assert "the phonemizer failed" in caplog.text and "secret" not in caplog.text
+
+
+def test_a_huge_phrase_is_encoded_a_run_at_a_time_and_has_a_limit(tmp_path, say):
+    speaker = PiperSpeaker(write_voice(tmp_path))
+    words = ["日" * 100, "one", "日" * 100, "two"]
+    phrase = speaker.speak(words, np.random.default_rng(1), 1)
+    assert (phrase.seconds < 8, phrase.words, phrase.gap) == (True, [], 0)
+    heard = say(" ".join(words))
+    times = [time for word in heard.words for time in word]
+    assert len(times) == 8 and times == sorted(times)
+    assert 30 < times[-1] == pytest.approx(len(heard.pcm) / SAMPLE_RATE, abs=0.25)
+    with pytest.raises(RequestError, match="more than 6000 phonemes"):
+        speaker.speak(words * 6, np.random.default_rng(1), 1)
+
+
+def test_a_network_that_hangs_is_stopped(say, monkeypatch):
+    loop = """
+    length = Size(input)
+    most = Constant<value_int = 300>()
+    is_long = Greater(length, most)
+    turns = Constant<value_int = 9223372036854775807>()
+    same = Loop(turns, is_long, input) <body = again (int64 turn, bool go, int64[1, N] old)
+        => (bool on, int64[1, N] new) {{ on = Identity(go) new = Identity(old) }}>
+    symbols = Gather(embedding, same)"""
+    hanging = TINY.replace("symbols = Gather(embedding, input)", loop)
+    assert say("Hello.", graph=hanging).words
+    threads = set(threading.enumerate())
+    monkeypatch.setattr(turns, "HUNG_SECONDS", 0.2)
+    with pytest.raises(RequestError, match="a phrase hung"):
+        say("one " * 3 + "7" * 29, graph=hanging)
+    wait_until(lambda: set(threading.enumerate()) <= threads)
+
+
 def test_speakers_on_a_server_share_one_file_and_each_has_its_gain(tmp_path):
     file = write_voice(tmp_path)
     options = ["--model", "piper", "--voices", tmp_path, "--default-voice", "trio#b#b", "--admin-key", ADMIN]
@@ -187,6 +223,8 @@ def test_speakers_on_a_server_share_one_file_and_each_has_its_gain(tmp_path):
         assert np.corrcoef(heard)[0, 1:].max() < 0.99
         np.testing.assert_array_equal(server.speak(TEXT, seed=1).pcm, heard[2])
         np.testing.assert_allclose(server.say(TEXT, voice="trio#ann", seed=1).pcm, heard[0], atol=1e-4)
+        crashing = server.speak(("a." * 100 + " ") * 20)
+        assert len(crashing.words) == 20 and server.status()["workers"][0]["restarts"] == 0
         with server.connect(voice="trio#cy") as client:
             assert "no speaker 'cy'" in client.receive()["message"]
         assert "no speaker 'cy'" in server.invoke("piper", text=TEXT, speaker="trio#cy").text

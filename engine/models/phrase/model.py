@@ -33,12 +33,12 @@ from ...interface.slots import (
     Tick,
     WordTime,
 )
+from .cores import CORES, Cores
 from .cuts import cut_after, cut_before, is_outsized
 from .job import Job
 from .loaded_voice import LoadedVoice
 from .pieces import AudioPiece, pause, pieces_of
 from .speaker import Phrase, Speaker
-from .turns import CORES, Turns
 
 SPEAKERS_KEPT_IN_MEMORY = 4
 # Durations are exponential in the noise, so much more of it could make a phrase minutes long.
@@ -108,7 +108,7 @@ class PhraseModel(SlotModel):
         self._alive: WeakValueDictionary[VoiceFile, LoadedVoice] = WeakValueDictionary()
         # With the condition, streams that want the same voice wait for one load.
         self._load = cached(LRUCache(SPEAKERS_KEPT_IN_MEMORY), condition=threading.Condition())(self._read)
-        self._turns = Turns(CORES)
+        self._cores = Cores(CORES)
         self._costs: deque[tuple[float, int]] = deque(maxlen=PHRASES_REMEMBERED)  # seconds, frames
         self._open: dict[int, _Slot] = {}
 
@@ -177,10 +177,10 @@ class PhraseModel(SlotModel):
             if isinstance(entry := state.waiting.popleft(), Pause):
                 state.ready.append(pause(entry.frames))
             else:
-                state.job = job = Job(partial(self._speak, state, entry), self._turns.clock, state.debt)
+                state.job = job = Job(partial(self._speak, state, entry), self._cores.clock, state.debt)
                 job.is_first = not state.frames_spoken
                 job.is_outsized = isinstance(entry, _Rest) or is_outsized(entry.words)
-        self._turns.grant([state.job for state in states if state.job])
+        self._cores.grant([state.job for state in states if state.job])
 
     def tick(self, slots: list[int]) -> Callable[[], Tick]:
         tick, frames = Tick(), []
@@ -242,7 +242,7 @@ class PhraseModel(SlotModel):
     def _read(self, file: VoiceFile) -> LoadedVoice:
         try:
             check_file(file.path.stat())
-            voice = LoadedVoice(self._load_speaker(file.path), self._turns)
+            voice = LoadedVoice(self._load_speaker(file.path), self._cores)
             voice.gain(None)  # It also warms the voice up, and shows that it can speak.
         except Exception as error:  # Damaged files fail in each loader's own way.
             reason = error.strerror if isinstance(error, OSError) else first_line(error)

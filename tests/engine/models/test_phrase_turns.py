@@ -12,8 +12,8 @@ from support.serving import wait_until
 from voxtick.common.errors import RequestError
 from voxtick.engine.interface.config import Config
 from voxtick.engine.interface.slots import SAMPLE_RATE, Phase, Word, WordTime
+from voxtick.engine.models.phrase import cores
 from voxtick.engine.models.phrase import model as model_module
-from voxtick.engine.models.phrase import turns
 from voxtick.engine.models.phrase.job import note_outsized, note_waste
 from voxtick.engine.models.phrase.model import PhraseModel
 from voxtick.engine.models.phrase.speaker import Phrase
@@ -58,8 +58,8 @@ def voice(tmp_path):
 @pytest.fixture
 def model(speaker, voice, monkeypatch):
     monkeypatch.setattr(model_module, "CORES", 2)
-    monkeypatch.setattr(turns, "STALLED_SECONDS", math.inf)
-    monkeypatch.setattr(turns, "HEAVY_DEBT_SECONDS", math.inf)
+    monkeypatch.setattr(cores, "STALLED_SECONDS", math.inf)
+    monkeypatch.setattr(cores, "HEAVY_DEBT_SECONDS", math.inf)
     model = PhraseModel(8, Config(device="cpu"), FileFormat("Test", ""), lambda _: speaker, "")
     model.encode(voice)
     yield model
@@ -94,7 +94,7 @@ def test_a_stream_that_costs_more_than_its_audio_lasts_becomes_heavy(model, spea
     for slot in hostile:
         drive_until(model, [slot], lambda slot=slot: model.phase(slot) is Phase.SPEAKING)
         model.tick([slot])
-    monkeypatch.setattr(turns, "HEAVY_DEBT_SECONDS", 0)
+    monkeypatch.setattr(cores, "HEAVY_DEBT_SECONDS", 0)
     drive_until(model, hostile, lambda: speaker.threads["hang"])
     assert sum(model._open[slot].job.is_running for slot in hostile) == 1
 
@@ -118,13 +118,13 @@ def test_a_long_phrase_gives_way_between_its_pieces_and_ends_with_its_stream(mod
 def test_a_phrase_that_hangs_loses_its_turn_and_then_fails_its_own_stream(model, speaker, voice, monkeypatch):
     begin(model, voice, "hang", [1, 2, 3])
     drive_until(model, [1, 2, 3], lambda: len(speaker.threads["hang"]) == 3)
-    monkeypatch.setattr(turns, "STALLED_SECONDS", 0)
+    monkeypatch.setattr(cores, "STALLED_SECONDS", 0)
     assert len(speak_all(model, voice, [Word("Hello.")]).words) == 1
-    monkeypatch.setattr(turns, "HUNG_SECONDS", 0)
+    monkeypatch.setattr(cores, "HUNG_SECONDS", 0)
     with pytest.raises(RequestError, match="a phrase hung") as caught:
         finish(model, 1)
     assert caught.value.code == "engine_failed"
-    monkeypatch.setattr(turns, "STUCK_SECONDS", 0)
+    monkeypatch.setattr(cores, "STUCK_SECONDS", 0)
     with pytest.raises(RuntimeError, match="3 phrases hang"):  # This ends a worker, which is then replaced.
         model.compute([])
     speaker.go_on.set()
@@ -133,7 +133,7 @@ def test_a_phrase_that_hangs_loses_its_turn_and_then_fails_its_own_stream(model,
 
 
 def test_a_voice_that_hangs_on_its_sample_is_refused(model, speaker, voice, monkeypatch):
-    monkeypatch.setattr(turns, "HUNG_SECONDS", 0.01)
+    monkeypatch.setattr(cores, "HUNG_SECONDS", 0.01)
     speaker.sample_text = "hang"
     with pytest.raises(RequestError, match=r"cannot load 'a' \(a phrase hung"):
         model.encode(VoiceFile(voice.path, "changed"))

@@ -14,7 +14,7 @@ from support.voice_files import put
 from voxtick.common.errors import RequestError
 from voxtick.engine.interface.config import Config
 from voxtick.engine.interface.slots import SAMPLE_RATE, Word
-from voxtick.engine.models.phrase import turns
+from voxtick.engine.models.phrase import cores
 from voxtick.engine.models.phrase.loudness import measure_gain
 from voxtick.engine.models.phrase.phonemizer import Phonemizer
 from voxtick.engine.models.piper import graph
@@ -204,7 +204,7 @@ def test_a_network_that_hangs_is_stopped(say, monkeypatch):
     hanging = TINY.replace("symbols = Gather(embedding, input)", loop)
     assert say("Hello.", graph=hanging).words
     threads = set(threading.enumerate())
-    monkeypatch.setattr(turns, "HUNG_SECONDS", 0.2)
+    monkeypatch.setattr(cores, "HUNG_SECONDS", 0.2)
     with pytest.raises(RequestError, match="a phrase hung"):
         say("one " * 3 + "7" * 29, graph=hanging)
     wait_until(lambda: set(threading.enumerate()) <= threads)

@@ -18,7 +18,7 @@ HEAVY_DEBT_SECONDS = 0.25
 STALLED_SECONDS, HUNG_SECONDS, STUCK_SECONDS = 3.0, 30.0, 35.0
 
 
-class Turns:
+class Cores:
     """There is a turn for each core, and a spare one with which a new stream starts at once.
 
     A phrase is heavy if it is outsized, or if its stream costs more time than its audio lasts.

@@ -1,6 +1,7 @@
 """Reference audio as people have it."""
 
 import io
+import os
 
 import numpy as np
 import pytest
@@ -46,6 +47,22 @@ def test_an_ordinary_clip_is_unchanged_also_when_stored_or_streamed():
 def test_an_mp3_may_have_a_bad_frame():
     clip = encoded(talk(3), "mp3", "libmp3lame")
     assert [round(len(read(data)) / 24_000) for data in (clip + bytes(2000), clip + clip)] == [3, 6]
+
+
+def test_files_of_different_rates_and_channels_may_be_joined():
+    stereo = encoded(np.stack([talk(2, 44_100)] * 2), "mp3", "libmp3lame", 44_100, "stereo")
+    pcm = read(encoded(talk(2), "mp3", "libmp3lame") + stereo)
+    assert len(pcm) / 24_000 == pytest.approx(4, abs=0.1)
+    assert np.abs(np.fft.rfft(pcm[-24_000:])).argmax() == pytest.approx(200, abs=2)
+
+
+def test_a_file_can_be_read_again_after_it_was_decoded(tmp_path):
+    (path := tmp_path / "clip.wav").write_bytes(data := encoded(talk(5)))
+    with path.open("rb") as file:
+        read_recording(file)
+        assert os.lseek(file.fileno(), 0, os.SEEK_CUR) < len(data)
+        file.seek(0)
+        assert file.read() == data
 
 
 def test_a_quiet_clip_is_made_louder():

@@ -18,6 +18,7 @@ from support.coding import KANI, error, flat_ids, random_codes, sound
 from support.examples import run_example
 from support.listening import decode
 from support.serving import ADMIN, KEY, VOXTICK, run, running_server, wait_until
+from support.voice_files import encoded, talk
 from websockets import InvalidStatus
 
 from voxtick.gateway.audio.converter import Converter
@@ -241,6 +242,7 @@ def test_encoding_and_decoding_over_http(server, kani):
         ("/v1/models/kani/decode", {"codes": [[]] * 4}, 400, "no codes"),
         ("/v1/models/kani/encode", b"not audio", 400, "not audio"),
         ("/v1/models/kani/encode", audio_file(torch.zeros(24_100), 8000), 413, "longer than 3 s"),
+        ("/v1/models/kani/encode", encoded(talk(4096, 1), "flac", "flac", 1), 400, "sample rate is 1 Hz"),
         ("/v1/models/kani/encode", audio_file(torch.full((99,), torch.nan), 22_050), 400, "not finite"),
         ("/v1/models/kani/invoke", {"text": "Hello.", "seed": 1}, 400, "is a codec"),
         ("/v1/audio/speech", {"input": "Hello."}, 400, "is a codec"),

@@ -104,6 +104,7 @@ def test_a_bad_upload_is_told_why_and_leaves_the_folder_as_it_was(server, folder
         ("kept", embedding(np.inf), "finite"),
         ("kept", encoded(talk(3)), "kyutai/tts-0.75b-en-public"),
         ("kept", b"hello", "not audio"),
+        ("kept", encoded(talk(4096, 1), "flac", "flac", 1), "sample rate is 1 Hz"),
         ("kept", bytes(10**6 + 1), "larger than"),
         ("kept.d6ef30c7@1000.safetensors", stock["bob"], "another model"),
         ("link/new/a", stock["bob"], "outside"),
@@ -150,6 +151,8 @@ def test_the_command_on_a_folder_needs_no_model(checkpoint, tmp_path):
     (clip := tmp_path / "clip.flac").write_bytes(encoded(talk(3), "flac", "flac"))
     assert run("voices", "add", folder / f"bob.wav{SUFFIX}", "--name", "new/Zoé", env=env).returncode == 0
     assert "Kyutai has not published" in run("voices", "add", clip, env=env).stderr
+    (slow := tmp_path / "slow.flac").write_bytes(encoded(talk(4096, 1), "flac", "flac", 1))
+    assert "sample rate is 1 Hz" in run("voices", "add", slow, env=env).stderr
     assert (done := run("voices", "check", clip, folder, env=env)).returncode == 0
     assert "clip.flac (3.0 s used)" in done.stdout
     (folder / f"bad{SUFFIX}").write_bytes(embedding(1, (1, 2, 3)))

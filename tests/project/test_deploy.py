@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ import pytest
 import typer
 import yaml
 from support.callers import calling
-from support.serving import ADMIN, KEY, Server, free_port, running_server, wait_until
+from support.serving import ADMIN, KEY, PATIENCE, Server, free_port, running_server, wait_until
 
 from voxtick.cli.main import app
 
@@ -24,12 +25,12 @@ needs_haproxy = pytest.mark.skipif(HAPROXY is None, reason="HAProxy is not insta
 
 
 @contextmanager
-def haproxy(ports, folder):
+def haproxy(ports, folder, host="127.0.0.1", config=DEPLOY / "haproxy.cfg"):
     port, log_file = free_port(), folder / "haproxy.log"
-    addresses = {"LISTEN": port, "SERVER_1": ports[0], "SERVER_2": ports[1]}
-    env = {f"VOXTICK_{name}": f"127.0.0.1:{port}" for name, port in addresses.items()}
+    env = {f"VOXTICK_SERVER_{number}": f"{host}:{each}" for number, each in enumerate(ports, 1)}
+    env["VOXTICK_LISTEN"] = f"127.0.0.1:{port}"
     with log_file.open("w") as log:
-        command = [HAPROXY, "-db", "-n", "200", "-f", DEPLOY / "haproxy.cfg"]
+        command = [HAPROXY, "-db", "-n", "200", "-f", config]
         process = subprocess.Popen(command, env=env, stdout=log, stderr=log)
     try:
         with httpx.Client(transport=httpx.HTTPTransport(retries=8)) as patient:
@@ -77,6 +78,39 @@ def test_a_full_server_is_passed_over_and_the_proxy_neither_logs_keys_nor_passes
         assert full.metric("voxtick_refusals_total", code="overloaded") > 0
         assert proxy.code("/%6detrics") == proxy.load("new", ADMIN, source="hum").status_code == 403
         assert "/api/tts_streaming" in proxy.log and KEY not in proxy.log
+
+
+@needs_haproxy
+def test_servers_whose_names_are_only_in_the_hosts_file_go_on_getting_calls(hum_server, tmp_path):
+    """The name server is the test's own, and knows no name. HAProxy bears that for 1 ms instead of 30 s."""
+    with socket.socket(type=socket.SOCK_DGRAM) as dns:
+        dns.bind(("127.0.0.1", 0))
+        dns.settimeout(PATIENCE)
+        resolver = f"nameserver own 127.0.0.1:{dns.getsockname()[1]}\nhold nx 1ms\ntimeout resolve 10ms"
+        text = (DEPLOY / "haproxy.cfg").read_text().replace("parse-resolv-conf", resolver)
+        (config := tmp_path / "haproxy.cfg").write_text(text)
+        with haproxy([hum_server.port] * 2, tmp_path, "localhost", config) as proxy:
+            while not all(f"voxtick-{n} is going DOWN for maintenance (DNS NX" in proxy.log for n in (1, 2)):
+                query, sender = dns.recvfrom(512)
+                dns.sendto(query[:2] + b"\x81\x83" + query[4:], sender)  # NXDOMAIN
+            for _ in range(2):
+                assert proxy.say("Hello.").words == ["Hello."]
+            wait_until(lambda: all(f"voxtick-{n}-fixed 101" in proxy.log for n in (1, 2)))
+
+
+def test_unmutes_service_fits_the_image():
+    (service,) = yaml.safe_load((DEPLOY / "unmute.yaml").read_text().replace("!override", ""))[
+        "services"
+    ].values()
+    mounts = dict(reversed(each.split(":")[:2]) for each in service["volumes"])
+    verb, *arguments = service["command"]
+    options = typer.main.get_command(app).commands[verb].make_context(verb, arguments).params
+    assert str(options["config"]) in mounts
+    assert int(service["stop_grace_period"].removesuffix("s")) > options["drain_timeout"]
+    # Docker makes a missing host folder as root, but gives a named volume the owner that the image has there.
+    assert (
+        "/" not in mounts["/cache"] and "install -d -o voxtick /cache" in (DEPLOY / "Dockerfile").read_text()
+    )
 
 
 def test_the_manifests_fit_kubernetes_and_the_server(hum_server):

@@ -42,6 +42,21 @@ EIGHT_CODEBOOKS = {
 }
 
 
+@pytest.fixture
+def offline_hub(tmp_path, monkeypatch):
+    """The folder of the Hub's cache, which is empty."""
+    import huggingface_hub
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    # The client keeps its HTTP session, so later tests would otherwise be offline too, or this one online.
+    utils = huggingface_hub.utils
+    reset = utils.reset_sessions if huggingface_hub.__version__.startswith("0.") else utils.close_session
+    reset()
+    yield tmp_path
+    reset()
+
+
 @pytest.fixture(scope="session")
 def make_checkpoint(tmp_path_factory):
     from voxtick.bench.synthetic import write_checkpoint

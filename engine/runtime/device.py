@@ -9,6 +9,8 @@ from ...common.errors import SetupError, first_line
 from ..interface.config import Config
 from .placement import Placement
 
+NO_CUDA = "install a build of it that has CUDA"
+
 
 def choose_placement(config: Config) -> Placement:
     try:
@@ -16,9 +18,8 @@ def choose_placement(config: Config) -> Placement:
     except RuntimeError:
         raise SetupError(f"unknown device {config.device!r}: use cpu, cuda or cuda:N") from None
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise SetupError(
-            f"torch {torch.__version__} finds no GPU {config.device!r}: check the driver, or use 'cpu'"
-        )
+        fault = f"check that the driver supports CUDA {torch.version.cuda}" if torch.version.cuda else NO_CUDA
+        raise SetupError(f"torch {torch.__version__} finds no GPU {config.device!r}: {fault}, or use 'cpu'")
     try:
         if device.type == "cuda" and device.index is not None:
             torch.cuda.set_device(device)  # Otherwise torch also makes a context on the first GPU.

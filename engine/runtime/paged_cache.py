@@ -89,7 +89,7 @@ class PagedCache:
         if taken:
             *places, pages = upload(taken, self.pool.device).unbind(1)
             self.pool.index_fill_(1, pages, 0)
-            self._table.index_put_(places, pages)
+            self._table.index_put_(tuple(places), pages)
         return self.shape.pages_for(max(steps_of_slot.values()))
 
     def release(self, slot: int) -> None:

@@ -40,6 +40,7 @@ def _import(module, mocked):
         sys.modules.setdefault(name, types.ModuleType(name)).__path__ = [
             str(PACKAGES / name.replace(".", "/"))
         ]
+    torch.jit.script = lambda function: function  # Recent versions of torch lack it.
     for name in mocked:
         sys.modules.setdefault(name, MagicMock(name=name))
     return importlib.import_module(module)

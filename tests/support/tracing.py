@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -95,9 +96,10 @@ def speed_up_the_interpreter():
     patch, patched = interpreter._patch_lang, set()
 
     def patch_once(function):
-        # Newer versions return a way to undo their work, and so have to do it each time.
-        if function not in patched and (undo := patch(function)) is not None:
-            return undo
-        patched.add(function)
+        if function not in patched:
+            patch(function)
+            patched.add(function)
+        # Newer versions undo it after each launch, for the compiler's sake. That has its own process here.
+        return SimpleNamespace(restore=lambda: None)
 
     interpreter._patch_lang = patch_once

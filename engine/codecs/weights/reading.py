@@ -1,6 +1,7 @@
-"""Reads the tensors of a safetensors, PyTorch, NeMo or ONNX file, known by its content. No code is run."""
+"""Reads the tensors of a safetensors, PyTorch, NeMo or ONNX file, known by its content."""
 
 import io
+import logging
 import pickle
 import tarfile
 import warnings
@@ -14,6 +15,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from ....common.errors import SetupError
+
+logger = logging.getLogger(__name__)
 
 MAX_CONFIG_BYTES = 2**20
 ZIP, GZIP, PICKLE = b"PK\x03\x04", b"\x1f\x8b", b"\x80"
@@ -33,6 +36,7 @@ def read_weight_file(file: Path) -> WeightFile:
     if head[8:9] == b"{" and int.from_bytes(head[:8], "little") < file.stat().st_size:
         return WeightFile(load_file(file))
     if head.startswith((ZIP, PICKLE)):
+        _warn_of_pickle(file)
         return WeightFile(_read_torch(file, mmap=head.startswith(ZIP)))
     if head.startswith(GZIP) or head[257:262] == b"ustar":
         return _read_nemo(file)
@@ -43,11 +47,27 @@ def read_weight_file(file: Path) -> WeightFile:
     raise SetupError("it is not a safetensors, PyTorch, NeMo or ONNX file")
 
 
+def _warn_of_pickle(file: Path) -> None:
+    """Refusing it would leave a plain `pip install`, which moshi holds below 2.10, without most codecs."""
+    if torch.__version__ < "2.10":  # It compares as a version, not as text.
+        logger.warning(
+            "%s is a pickle, and a crafted one can run code under torch %s (CVE-2026-24747): "
+            "load only files that you trust, or install torch 2.10 or later",
+            file,
+            torch.__version__,
+        )
+
+
 def _read_torch(source: Path | IO[bytes], mmap: bool = False) -> dict[str, Tensor]:
     try:
         with warnings.catch_warnings(action="ignore"):
             state = torch.load(source, "cpu", weights_only=True, mmap=mmap)
-    except pickle.UnpicklingError:
+    except pickle.UnpicklingError as error:
+        if "not in the zipfile format" in str(error):
+            raise SetupError(
+                "it is a pickle in the format from before PyTorch 1.6, which could run code: "
+                "if you trust it, load it yourself and write it again with torch.save"
+            ) from None
         raise SetupError("it holds more than tensors, or is damaged: a pickle could run code") from None
     if isinstance(state, dict) and isinstance(state.get("state_dict"), dict):
         state = state["state_dict"]
@@ -67,5 +87,6 @@ def _read_nemo(file: Path) -> WeightFile:
             return data.read(limit)
 
         settings = yaml.safe_load(read("model_config.yaml", MAX_CONFIG_BYTES))
+        _warn_of_pickle(file)
         tensors = _read_torch(io.BytesIO(read("model_weights.ckpt")))
     return WeightFile(tensors, settings if isinstance(settings, dict) else {})

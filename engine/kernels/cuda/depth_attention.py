@@ -41,7 +41,7 @@ def kernel(
 
     scores = tl.where(past <= step, tl.sum(keys * query[None, :], 1), -float("inf"))
     odds = tl.exp(scores - tl.max(scores))
-    tl.store(out + row * DIM + head * SIZE + lanes, tl.sum(odds[:, None] * values, 0) / tl.sum(odds), inside)
+    tl.store(out + row * DIM + head * SIZE + lanes, tl.sum(odds[:, None] * values, 0) / tl.sum(odds), inside)  # pyright: ignore[reportOperatorIssue]
 
 
 @torch.library.custom_op("voxtick::depth_attention", mutates_args=("cache", "out"))

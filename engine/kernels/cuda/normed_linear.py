@@ -45,14 +45,14 @@ def kernel(
         )
         squares += values * values
         weighted = (values * tl.load(norm + across, across < INPUTS, 0.0).to(tl.float32)).to(
-            x.dtype.element_ty
+            x.dtype.element_ty  # pyright: ignore[reportAttributeAccessIssue]
         )
         weights, inside = matrix + outputs * INPUTS + down, (outputs < OUTPUTS) & (down < INPUTS)
         first = tl.dot(weighted, tl.load(weights, inside, 0.0), first)
         if GATED:
             second = tl.dot(weighted, tl.load(weights + OUTPUTS * INPUTS, inside, 0.0), second)
 
-    scale = 1 / tl.sqrt(tl.sum(squares, 1)[:, None] / INPUTS + EPS)
+    scale = 1 / tl.sqrt(tl.sum(squares, 1)[:, None] / INPUTS + EPS)  # pyright: ignore[reportArgumentType]
     result = first * scale
     if GATED:
         result = result / (1 + tl.exp(-result)) * (second * scale)

@@ -77,7 +77,7 @@ def kernel(
     most = tl.sum(query * key.to(tl.float32))
     odds_sum = tl.full((), 1.0, tl.float32)
     mixed = value.to(tl.float32)
-    for earlier in tl.static_range(STEPS - 1):
+    for earlier in tl.static_range(STEPS - 1):  # pyright: ignore[reportGeneralTypeIssues]
         other = row * STEPS + earlier
         new_key = _rotated(qkv + (other * 3 + 1) * DIM, turns + other * SIZE, lanes, inside)
         new_value = tl.load(qkv + (other * 3 + 2) * DIM + lanes, inside, 0.0).to(tl.float32)

@@ -81,14 +81,14 @@ def kernel(
 
     most = tl.maximum(tl.max(tl.maximum(first, second), 1), tl.max(rest, 1))[:, None]
     first, second, rest = tl.exp(first - most), tl.exp(second - most), tl.exp(rest - most)
-    scale = 1 / (tl.sum(first + second, 1) + tl.sum(rest, 1))[:, None]
+    scale = 1 / (tl.sum(first + second, 1) + tl.sum(rest, 1))[:, None]  # pyright: ignore[reportArgumentType]
     first, second = first * scale, second * scale
     tl.store(result + WIDTH + frames, first, is_frame)
     tl.store(result + WIDTH + LENGTH + frames, second, is_frame)
     tl.store(result + WIDTH + others, rest * scale, is_head & (WIDTH + others < ENTRIES))
 
-    first_weights = tl.where(alone, first + second, first).to(bank.dtype.element_ty)
-    second_weights = second.to(bank.dtype.element_ty)
+    first_weights = tl.where(alone, first + second, first).to(bank.dtype.element_ty)  # pyright: ignore[reportAttributeAccessIssue]
+    second_weights = second.to(bank.dtype.element_ty)  # pyright: ignore[reportAttributeAccessIssue]
     for start in range(0, WIDTH, BLOCK):
         channels = start + tl.arange(0, BLOCK)[None, :]
         pooled = tl.dot(

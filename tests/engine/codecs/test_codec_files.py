@@ -7,7 +7,6 @@ import pickle
 import shutil
 from pathlib import Path
 
-import huggingface_hub
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -77,7 +76,23 @@ def test_a_file_is_known_by_its_content(codec_file, codec_named, tmp_path):
     (tmp_path / "packed").write_bytes(gzip.compress(codec_file(KANI).read_bytes(), 1))
     assert_same(load(tmp_path / "packed"), codec_named(KANI))
     torch.save(torch.load(codec_file("s3")), tmp_path / "old.bin", _use_new_zipfile_serialization=False)
-    assert_same(load(tmp_path / "old.bin"), codec_named("s3"))
+    try:
+        torch.load(tmp_path / "old.bin", weights_only=True)
+    except pickle.UnpicklingError:  # Recent versions of torch have no safe way to read this format.
+        with pytest.raises(SetupError, match=r"before PyTorch 1\.6.*write it again"):
+            load(tmp_path / "old.bin")
+    else:
+        assert_same(load(tmp_path / "old.bin"), codec_named("s3"))
+
+
+@pytest.mark.parametrize(("version", "warned"), [("2.9.1+cu128", [KANI, "s3"]), ("2.10.0", [])])
+def test_a_pickle_under_an_unsafe_torch_is_warned_of(codec_file, monkeypatch, caplog, version, warned):
+    files = {name: codec_file(name) for name in (KANI, "s3", "mimi")}
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion(version))
+    for file in files.values():
+        read_weight_file(file)
+    warnings = [each for each in caplog.messages if "CVE-2026-24747" in each]
+    assert [each.split(" is a pickle")[0] for each in warnings] == [str(files[name]) for name in warned]
 
 
 def test_s3_within_chatterbox(codec_file, codec_named, tmp_path):
@@ -95,21 +110,14 @@ def test_kyutais_checkpoint_is_served_whole_but_gives_its_mimi_when_asked(checkp
     assert is_codec(next(checkpoint.glob("tokenizer-*")))
 
 
-def test_a_hub_id_loads_from_the_hubs_cache(codec_file, codec_named, tmp_path, monkeypatch):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    huggingface_hub.utils.reset_sessions()
-    try:
-        (snapshot := tmp_path / "models--fishaudio--s2-pro/snapshots" / ("0" * 40)).mkdir(parents=True)
-        shutil.copy(codec_file("fish"), snapshot)
-        (snapshot / "model.pth").touch()
-        assert is_codec("fishaudio/s2-pro")
-        assert_same(load("fishaudio/s2-pro"), codec_named("fish"))
-        with pytest.raises(SetupError, match="cannot download"):
-            load("fishaudio/unknown")
-    finally:
-        monkeypatch.undo()
-        huggingface_hub.utils.reset_sessions()
+def test_a_hub_id_loads_from_the_hubs_cache(codec_file, codec_named, offline_hub):
+    (snapshot := offline_hub / "models--fishaudio--s2-pro/snapshots" / ("0" * 40)).mkdir(parents=True)
+    shutil.copy(codec_file("fish"), snapshot)
+    (snapshot / "model.pth").touch()
+    assert is_codec("fishaudio/s2-pro")
+    assert_same(load("fishaudio/s2-pro"), codec_named("fish"))
+    with pytest.raises(SetupError, match="cannot download"):
+        load("fishaudio/unknown")
 
 
 class Runs:

@@ -9,7 +9,6 @@ import time
 import unicodedata
 from types import SimpleNamespace
 
-import huggingface_hub
 import numpy as np
 import pytest
 import torch
@@ -204,18 +203,11 @@ def test_unknown_config_keys_are_named(checkpoint, caplog):
     assert caplog.messages == ["ignoring unknown config keys: cfg_is_no_text"]
 
 
-def test_a_hub_checkpoint_and_snapshot_voices_load_from_the_hubs_cache(
-    checkpoint, tmp_path, monkeypatch, request
-):
+def test_a_hub_checkpoint_and_snapshot_voices_load_from_the_hubs_cache(checkpoint, offline_hub):
     for repo, source in (("owner--model", checkpoint), ("owner--voices", checkpoint / "voices")):
-        shutil.copytree(source, tmp_path / f"models--{repo}" / "snapshots" / ("0" * 40))
-        (tmp_path / f"models--{repo}" / "refs").mkdir()
-        (tmp_path / f"models--{repo}" / "refs" / "main").write_text("0" * 40)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    # The library keeps its HTTP session, so later tests would otherwise be offline too, or this one online.
-    huggingface_hub.utils.reset_sessions()
-    request.addfinalizer(huggingface_hub.utils.reset_sessions)
+        shutil.copytree(source, offline_hub / f"models--{repo}" / "snapshots" / ("0" * 40))
+        (offline_hub / f"models--{repo}" / "refs").mkdir()
+        (offline_hub / f"models--{repo}" / "refs" / "main").write_text("0" * 40)
     service = start("owner/model", 1, voice_folder="hf-snapshot://owner/voices/**/*.safetensors")
     assert_same_speech(speak(service, [utterance(1, 2)]), speak(start(checkpoint, 1), [utterance(1, 2)]))
 

@@ -10,10 +10,15 @@ RUN apt-get update \
 
 # "[piper]" adds Piper, which is GPL-3.0.
 ARG EXTRAS=""
+# From 2.11, torch needs driver 580 and a card from Turing on. For older ones: "torch==2.10.*".
+ARG TORCH="torch>=2.10"
 WORKDIR /source
 COPY . .
+# Unlike pip, uv obeys pyproject.toml in lifting moshi's upper bounds.
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir ".${EXTRAS}" \
+RUN pip install --no-cache-dir "uv>=0.10" \
+    && uv pip install --system --no-cache --compile-bytecode ".${EXTRAS}" "${TORCH}" \
+    && pip uninstall --yes uv \
     && useradd --uid 10001 --create-home voxtick \
     && install -d -o voxtick /cache
 
@@ -21,6 +26,8 @@ RUN pip install --no-cache-dir ".${EXTRAS}" \
 ENV HF_HOME=/cache/huggingface XDG_CACHE_HOME=/cache TRITON_CACHE_DIR=/cache/triton \
     NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     VOXTICK_HOST=0.0.0.0 VOXTICK_LOG_FORMAT=json
+# GKE mounts the driver here, and does not tell the loader.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 VOLUME /cache
 USER 10001
 WORKDIR /home/voxtick

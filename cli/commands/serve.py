@@ -2,6 +2,7 @@
 
 import ipaddress
 import logging
+from collections.abc import Callable
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -11,12 +12,21 @@ from ...common import logs
 from ...common.errors import SetupError
 from ...engine.models.registry import FAMILIES
 from ..options.first_models import first_models
-from ..options.moshi_config import MoshiConfig, read_moshi_config
 from ..options.serve import ServeOptions
 
 logger = logging.getLogger(__name__)
 
 
+def takes_serve_options(command: Callable[..., None]) -> Callable[..., None]:
+    """typer finds a command's options in its function's signature and annotations."""
+    context = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    parameters = [context, *ServeOptions.parameters()]
+    command.__dict__["__signature__"] = Signature(parameters)
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
+
+
+@takes_serve_options
 def serve(context: typer.Context, **values: Any) -> None:
     """Serve speech over websockets and HTTP."""
     from ...common import event_loop
@@ -30,7 +40,7 @@ def serve(context: typer.Context, **values: Any) -> None:
     is_worker = context.info_name == "worker"
     if is_worker and options.config is None:
         raise SetupError("voxtick worker needs --config, with a TOML file of moshi-server's")
-    file = read_moshi_config(options.config, options.honor_n_q) if options.config else MoshiConfig()
+    file = options.config_file()
     models, paths = first_models(file, options.engine_settings(), options.slot_count(), options.name)
     settings = options.gateway_settings(file, paths)
 
@@ -47,10 +57,3 @@ def serve(context: typer.Context, **values: Any) -> None:
             logger.info("Ready: ws://%s with %d slots. Try it at http://%s/", place, slots, place)
 
         event_loop.run(server.serve(listener, models, settings, FAMILIES, DIALECTS, ready))
-
-
-# typer finds a command's options in its function's signature and annotations.
-_CONTEXT = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
-_PARAMETERS = [_CONTEXT, *ServeOptions.parameters()]
-serve.__dict__["__signature__"] = Signature(_PARAMETERS)
-serve.__annotations__ = {each.name: each.annotation for each in _PARAMETERS}

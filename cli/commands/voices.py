@@ -20,6 +20,7 @@ from ...engine.models.kyutai.checkpoint.files import mimi_config_of
 from ...engine.models.kyutai.checkpoint.voices import CLONING_MODEL, EmbeddingFormat
 from ...engine.models.piper.family import PIPER
 from ...engine.models.registry import FAMILIES
+from ...engine.runtime.installed import require_torch
 from ...voices.formats import FileFormat, Prepared, Raw, without_model_suffix
 from ...voices.library import Library
 from ...voices.recording import SAMPLE_RATE, Recording
@@ -152,6 +153,7 @@ def _open_library(
     format = family.voice_format(config)
 
     def encode(voice: Raw) -> Prepared:
+        require_torch()
         import torch
 
         from ...engine.models.kyutai.voice_encoder import EmbeddingEncoder

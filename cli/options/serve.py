@@ -18,7 +18,7 @@ from ...gateway.settings import Settings
 from ...gateway.text.languages.registry import language_of
 from ...gateway.text.pronunciations import Pronunciations
 from ..files.text import read_pronunciations
-from .moshi_config import MoshiConfig
+from .moshi_config import MoshiConfig, read_moshi_config
 from .shared import (
     CodebooksOption,
     DtypeOption,
@@ -121,6 +121,9 @@ class ServeOptions:
         own = {each.name for each in fields(cls)}
         gateway = {name: value for name, value in values.items() if name not in own}
         return cls(**{name: values[name] for name in values.keys() & own}, gateway=gateway)
+
+    def config_file(self) -> MoshiConfig:
+        return read_moshi_config(self.config, self.honor_n_q) if self.config else MoshiConfig()
 
     def engine_settings(self) -> dict[str, Any]:
         """Only what the user has set, so that the rest can come from a config file."""

@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from ...common.errors import RequestError, SetupError
+from ..runtime.installed import require_torch
 
 if TYPE_CHECKING:
     import torch
@@ -27,6 +28,7 @@ def load(
     `device` defaults to a GPU if there is one. `n_q` keeps only Mimi's first codebooks. With `keep_encoder`,
     the encoder stays on the device between clips.
     """
+    require_torch()
     import torch
 
     from ..interface.config import parse_config

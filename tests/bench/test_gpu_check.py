@@ -39,7 +39,9 @@ def bare_python(home):
     """It has links to the run-time packages and pytest, and to nothing else."""
     venv.create(home, symlinks=True)
     (site,) = home.glob("lib/*/site-packages")
-    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wanted = project["project"]["dependencies"]
+    replaced = {each["name"]: each["requires-dist"] for each in project["tool"]["uv"]["dependency-metadata"]}
     waiting, seen = [Requirement(each) for each in [*wanted, "pytest"]], set()
     while waiting:
         package = distribution((needed := waiting.pop()).name)
@@ -49,7 +51,7 @@ def bare_python(home):
         for top in {line.split("/")[0].split(",")[0] for line in package.read_text("RECORD").splitlines()}:
             if not (site / top).exists():
                 (site / top).symlink_to(package.locate_file(top))
-        for each in map(Requirement, package.requires or []):
+        for each in map(Requirement, replaced.get(package.name, package.requires or [])):
             if not each.marker or any(each.marker.evaluate({"extra": x}) for x in ["", *needed.extras]):
                 waiting.append(each)
     assert not [*site.glob("*xdist*"), *site.glob("*pytest_timeout*"), *site.glob("*voxtick*")]

@@ -5,6 +5,7 @@ from ...interface.config import Config
 from ...interface.family import ModelFamily
 from ...interface.slots import SlotModel
 from ...interface.source import ModelSource
+from ...runtime.installed import require_torch
 
 
 class ServedCodecs(ModelFamily):
@@ -16,6 +17,7 @@ class ServedCodecs(ModelFamily):
         return source.is_file or holds_codec(source)
 
     def load(self, slots: int | None, config: Config) -> SlotModel:
+        require_torch()
         from .model import CodecModel
 
         return CodecModel(slots, config)

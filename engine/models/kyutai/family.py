@@ -8,6 +8,7 @@ from ...interface.config import KYUTAI_MODEL, Config
 from ...interface.family import ModelFamily
 from ...interface.slots import SlotModel
 from ...interface.source import ModelSource
+from ...runtime.installed import require_torch
 from .checkpoint.files import voice_format
 from .checkpoint.voices import CLONING_MODEL, EmbeddingFormat, PrefixFormat
 
@@ -39,6 +40,7 @@ class KyutaiFamily(ModelFamily):
         return [str(folder / "voices") if folder.is_dir() else PUBLISHED_VOICES]
 
     def load(self, slots: int | None, config: Config) -> SlotModel:
+        require_torch()
         from .model import KyutaiModel
 
         return KyutaiModel(slots, config)

@@ -40,7 +40,9 @@ class _SharedFile(io.FileIO):
 
     _position = 0
 
-    def read(self, size: int = -1, /) -> bytes:
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is None or size < 0:
+            size = os.fstat(self.fileno()).st_size
         data = os.pread(self.fileno(), size, self._position)
         self._position += len(data)
         return data

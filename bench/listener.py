@@ -27,7 +27,7 @@ def check_whisper(name: str) -> None:
     """Checks the model's name before a long run. This takes a moment, where loading takes seconds."""
     if not find_spec("transformers"):
         raise SetupError(
-            "the extra 'quality' is missing (cannot import transformers): pip install 'transformers<5'"
+            "the extra 'quality' is missing (cannot import transformers): pip install transformers"
         )
     if not (Path(name).is_dir() or name.startswith((".", "/"))):
         download_file(name, FEATURES_FILE)
@@ -37,8 +37,10 @@ def check_whisper(name: str) -> None:
 
 class WhisperListener:
     def __init__(self, name: str = WHISPER, language: str = "en") -> None:
-        from transformers import WhisperForConditionalGeneration, WhisperProcessor
+        from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
 
+        logging.set_verbosity_error()  # From version 5, it warns at each clip.
+        logging.disable_progress_bar()
         try:
             self._processor: Any = WhisperProcessor.from_pretrained(name)
             self._model: Any = WhisperForConditionalGeneration.from_pretrained(name)

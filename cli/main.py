@@ -29,3 +29,7 @@ def main() -> None:
     except VoxtickError as error:
         logging.getLogger(__name__).critical("voxtick: %s", error)
         sys.exit(1)
+    except ModuleNotFoundError as error:
+        if error.name not in ("torch", "moshi"):
+            raise
+        sys.exit("voxtick: this needs torch, which is not installed: run make install in voxtick's checkout")

@@ -86,7 +86,7 @@ class AudioWriter:
         stream = self._container.add_stream(codec, nearest_rate(container, rate), layout="mono")
         assert isinstance(stream, av.AudioStream)
         if codec in BITS_PER_SECOND:
-            stream.bit_rate = BITS_PER_SECOND[codec]
+            stream.codec_context.bit_rate = BITS_PER_SECOND[codec]
         self._stream, self._rate = stream, rate
         self._samples = 0
         self._container.start_encoding()

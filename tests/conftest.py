@@ -150,9 +150,9 @@ def pytest_collection_modifyitems(items):
 
     Those that mostly wait are spread among those that compute, so that both cores always have work.
     """
-    longest = """graphs speech failures parity gpu_check capacity kernels load codec_streams model_api
-    codec_parity lifecycle native_socket cli codec_serving deploy packaging moshi_routes playground fuzz
-    independence memory service warm_up"""
+    longest = """speech failures parity graphs capacity gpu_check kernels load codec_parity lifecycle
+    codec_streams model_api native_socket moshi_routes codec_serving fuzz cli independence connections
+    packaging deploy playground memory cloning warm_up service instruction_sets piper lead_in scheduler"""
     rank = {f"test_{name}": index for index, name in enumerate(longest.split())}
     items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
     gc.freeze()  # Every full collection would walk all the libraries that the tests have imported.

@@ -40,9 +40,9 @@ def test_the_flags_are_pinned():
         "--allow-origin --model-root --hub-owner --log-format --log-level --log -l --silent --log-text "
         "--honor-cfg-alpha --language --pronunciations --keep-markup --fade --max-lead --reserve-for "
         "--flush-after-sentence --flush-after-word --max-message-bytes --max-upload-bytes --max-encode "
-        "--max-word --max-queued-text --max-pause --max-contexts --max-sockets --max-queue --queue-timeout "
-        "--max-buffered --send-timeout --idle-timeout --max-models --tick-timeout --load-timeout "
-        "--restart-wait --drain-timeout"
+        "--max-word --max-queued-text --socket-budget-mb --server-budget-mb --max-pause --max-contexts "
+        "--max-sockets --max-queue --queue-timeout --max-buffered --send-timeout --header-timeout "
+        "--idle-timeout --max-models --tick-timeout --load-timeout --restart-wait --drain-timeout"
     )
     assert flags("say") == (
         "--output -o --dry-run text --file -f --voice --seed --speed --language --pronunciations "

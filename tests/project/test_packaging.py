@@ -40,9 +40,9 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_serves(origin, source, checkpoint, tmp_path):
-    wheel = wheel_of(git_url(source) if origin == "git" else source, tmp_path)
+def test_a_copy_that_was_installed_from_git_serves_without_a_compiler(source, checkpoint, tmp_path):
+    """`make test-installs` builds a wheel from the folder, and has it speak with Piper too."""
+    wheel = wheel_of(git_url(source), tmp_path)
     shutil.rmtree(source)
     home = tmp_path / "environment"
     venv.create(home, symlinks=True)
@@ -57,9 +57,8 @@ def test_an_installed_copy_serves(origin, source, checkpoint, tmp_path):
     for folder in ("bench", "cli", "common", "engine", "gateway", "voices"):
         assert files_in(packages / "voxtick" / folder) == files_in(ROOT / folder)
 
-    model = checkpoint if origin == "wheel" else "piper"
     command, no_compiler = [home / "bin" / "voxtick"], {"CXX": "/no/compiler"}
-    with running_server("--model", model, command=command, **no_compiler) as server:
+    with running_server("--model", checkpoint, command=command, **no_compiler) as server:
         reply = server.say("It works.")
         assert {httpx.get(f"{server.url}/{path}").status_code for path in ("", "playground/page.js")} == {200}
     assert reply.words == ["It", "works."]

@@ -48,7 +48,9 @@ def stream_all(decoder, clips, rng, chunks):
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_streaming_equals_decoding_in_one_piece(codec_named, name):
     codec = codec_named(name)
-    lengths = [frames_in(codec, 101), 1, 140, 7, 33, 2]
+    # The length is for attention's rings and tables. NanoCodec has none, and soon forgets its past.
+    seconds = 15 if name == KANI and SIZE == "tiny" else 101
+    lengths = [frames_in(codec, seconds), 1, 140, 7, 33, 2]
     clips = [random_codes(codec, frames, seed) for seed, frames in enumerate(lengths)]
     heard = stream_all(codec.streaming_decoder(3), clips, random.Random(0), [0, 1, 1, 2, 3, 4, 7, 19, 131])
     print(f"error {(worst := max(map(error, heard, map(codec.decode, clips)))):.1e}")

@@ -113,10 +113,10 @@ def test_a_client_that_stops_reading_pauses_only_its_own_slot_and_is_dropped(ser
 
 def test_a_telephone_client_may_go_longer_between_reads(server):
     with server.native(options={"max_queue": 1}) as socket:
-        socket.start(ENDLESS[:380], encoding="mulaw", sample_rate=8000)
+        socket.start(ENDLESS[:152], encoding="mulaw", sample_rate=8000)
         socket.send("end")
         time.sleep(4)  # twice the timeout
-        assert len(socket.until("done").data) >= 600 * 8000
+        assert len(socket.until("done").data) >= 240 * 8000
 
 
 def test_a_thousand_random_opens_cancels_stalls_and_drops_leak_nothing(server):

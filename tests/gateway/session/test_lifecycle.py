@@ -12,7 +12,15 @@ import numpy as np
 import pytest
 from support.listening import decode
 from support.oracle import Oracle
-from support.serving import TWO_CODEBOOKS, VOXTICK, environment, free_port, running_server, wait_until
+from support.serving import (
+    PATIENCE,
+    TWO_CODEBOOKS,
+    VOXTICK,
+    environment,
+    free_port,
+    running_server,
+    wait_until,
+)
 from websockets import ConnectionClosed
 
 
@@ -145,6 +153,10 @@ def test_an_oversized_frame_closes_only_its_socket(server):
 
 
 def test_the_server_is_not_ready_while_the_model_loads():
+    def is_listening():
+        with socket.socket() as probe:
+            return not probe.connect_ex(("127.0.0.1", port))
+
     with socket.create_server(("127.0.0.1", 0)) as silent_hub:
         port = free_port()
         env = environment(
@@ -154,9 +166,8 @@ def test_the_server_is_not_ready_while_the_model_loads():
             [*VOXTICK, "serve", "--model", "owner/model", "--port", str(port)], env=env
         )
         try:
-            with httpx.Client(
-                base_url=f"http://127.0.0.1:{port}", transport=httpx.HTTPTransport(retries=8)
-            ) as http:
+            with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=PATIENCE) as http:
+                wait_until(is_listening)
                 assert http.get("/readyz").status_code == http.get("/api/build_info").status_code == 503
                 assert http.post("/api/tts_streaming", json={"text": "Hi"}).json()["statusCode"] == 503
                 assert http.get("/healthz").status_code == 200

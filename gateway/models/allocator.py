@@ -1,6 +1,7 @@
 """Shares the slots of one model's workers among its open streams."""
 
 import asyncio
+import math
 from collections import Counter
 from time import monotonic
 
@@ -17,6 +18,7 @@ from .supervisor import Supervisor
 
 SLOTS_PER_SLOT_KEPT_FOR_LIVE = 8  # A background stream holds its slot for as long as its reader takes.
 REVIEW_SECONDS = 0.05  # between looks at who should give way, while slots are short
+RECENT_SECONDS = 10.0
 LONGEST_REST_SECONDS = 2.0  # Pipecat gives up on a context that has been silent for 3 s.
 
 
@@ -28,6 +30,7 @@ class Allocator:
         self._workers, self._load, self._settings = workers, load, settings
         self._reserved = 0
         self._resting: dict[OpenStream, None] = {}  # in the order in which they gave way
+        self._last_to_leave = 0, -math.inf  # the caller that gave up its only slot, by id, and when
         self._review = Deadline(self._share_slots)
 
     @property
@@ -124,16 +127,22 @@ class Allocator:
         return slots - self.used - (slots >= SLOTS_PER_SLOT_KEPT_FOR_LIVE)
 
     def _leaves_last_slot(self, stream: OpenStream) -> bool:
-        """A long text of a caller that has most of the slots first waits for one of those to be given up."""
-        if (
-            self._holdings[stream.caller] < SLOTS_PER_SLOT_KEPT_FOR_LIVE // 2
-            or not stream.admission.max_ahead
-        ):
+        """A caller with most of the slots leaves the last for others, if it could not make do with that one.
+
+        With no others about, it only gives its long texts a moment in which to make room for each other.
+        """
+        caller, held = stream.caller, self._holdings[stream.caller]
+        if held < SLOTS_PER_SLOT_KEPT_FOR_LIVE // 2 or not stream.admission.max_ahead:
             return False
-        is_long = stream.intake.task or stream.stream.segments.is_far_from_sent
-        if not is_long or self._spare_slots > 0 or 2 * self._holdings[stream.caller] <= self.slots:
+        if 2 * held <= self.slots or self._spare_slots > 0:
             return False
-        is_patient = stream not in self.queue or monotonic() - self.queue.joined_at(stream) < PATIENCE_SECONDS
+        now, (last_caller, left_at) = monotonic(), self._last_to_leave
+        is_shared = last_caller != id(caller) and now - left_at < RECENT_SECONDS
+        if is_shared and sum(each.caller is caller for each in self.queue) > 1:
+            return True
+        if not (stream.intake.task or stream.stream.segments.is_far_from_sent):
+            return False
+        is_patient = stream not in self.queue or now - self.queue.joined_at(stream) < PATIENCE_SECONDS
         return is_patient or any(each.gives_way and not each.is_held for each in self._running())
 
     def _is_owed_a_slot(self) -> bool:
@@ -260,6 +269,7 @@ class Allocator:
             self._holdings[stream.caller] -= 1
             if not self._holdings[stream.caller]:
                 del self._holdings[stream.caller]
+                self._last_to_leave = id(stream.caller), monotonic()
             worker.running.remove(stream.id)
             worker.live.pop(stream.id, None)
             worker.send(FreeSlot(stream.id))  # before the slot's next `OpenSlot`

@@ -10,8 +10,8 @@ import msgpack
 
 from ...common.errors import RequestError
 
-# Each has room for the most that a message of use can hold: frames of codes, and pronunciations.
-MAX_VALUES, MAX_CONTAINERS, MAX_STRINGS = 750_000, 200_100, 10_000
+# They leave room for two hours of codes, or for all the pronunciations that a client may send.
+MAX_VALUES, MAX_CONTAINERS, MAX_STRINGS = 750_000, 100_000, 10_000
 LISTS = "lists and maps"
 SMALL_MESSAGE_BYTES = 1024  # Nothing this short can cost much.
 FIELDS_SEARCHED, LONGEST_FIELD_BYTES = 32, 4096

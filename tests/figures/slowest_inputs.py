@@ -115,7 +115,7 @@ class Message(NamedTuple):
     @classmethod
     def new(cls, rng):
         type = rng.choice(list(FIELDS))
-        field, most = rng.choice(FIELDS[type].split()), rng.choice([2000, 9000, 180_000, 740_000, 2_000_000])
+        field, most = rng.choice(FIELDS[type].split()), rng.choice([2000, 9000, 99_000, 740_000, 2_000_000])
         return cls(type, field, rng.choice(VALUES), rng.random() < 0.3, rng.random() < 0.5, most)
 
     def mutated(self, rng):

@@ -170,3 +170,13 @@ async def test_a_moshi_client_is_refused_if_only_background_streams_could_give_w
         speak([await server.native(LONG), *await of_one_caller(server, 2, background=True)], 1)
         with pytest.raises(RequestError, match="no free channels"):
             server.moshi()
+
+
+@in_a_loop
+async def test_a_caller_with_a_queue_of_its_own_leaves_the_last_slot_while_others_come_and_go():
+    async with gateway(slots=8) as server:
+        allocator, other = server.model.allocator, await server.native()
+        await of_one_caller(server, 10, "Hello ")
+        other.close()
+        assert (await review(server, [], after=3), allocator.used) == ([], 7)
+        assert (await review(server, [], after=11), allocator.used) == ([], 8)

@@ -19,7 +19,7 @@ ENCODINGS = [msgpack.packb, lambda fields: json.dumps(fields, separators=",:")]
     ("value", "cause"),
     [
         (lambda: [[]] * 2_500_000, "bytes; the limit is 2097152"),
-        (lambda: [[]] * 600_000, "200100 lists and maps"),
+        (lambda: [[]] * 600_000, "100000 lists and maps"),
         (lambda: [0] * 900_000, "750000 values"),
         (lambda: [[0] * 1000] * 900, "750000 values"),
         (lambda: dict.fromkeys(map(str, range(100_000))), "10000 strings"),
@@ -39,7 +39,7 @@ def test_too_much_is_refused_in_little_memory_and_its_context_is_still_found(enc
 @pytest.mark.parametrize("encode", ENCODINGS, ids=["msgpack", "json"])
 def test_the_largest_messages_of_use_and_text_that_looks_like_lists_are_decoded(encode):
     for fields in (
-        {"codes": [[1, 2]] * 200_000},
+        {"codes": [[1, 2]] * 99_000},
         {"pronunciations": {str(index): "x" for index in range(2000)}},
         {"text": '[{,"\\' * 250_000},
     ):

@@ -7,7 +7,7 @@ from support.streams import SILENCE, gateway, in_a_loop
 
 from voxtick.common.errors import RequestError
 from voxtick.engine.interface.slots import Flag, WordTime
-from voxtick.gateway.models import allocator
+from voxtick.gateway.models import sharing
 
 LONG = "One two three four five. " * 100
 
@@ -15,7 +15,7 @@ LONG = "One two three four five. " * 100
 def speak(sessions, seconds, pace=10.0):
     """So much audio has just been made for each, at so many times real time, and its client has read it."""
     for session in sessions:
-        now = allocator.monotonic()
+        now = sharing.monotonic()
         for frames_left in reversed(range(round(seconds / 0.08))):
             session.stream.on_frame(now - frames_left * 0.08 / pace, SILENCE, 0, int(Flag.HAS_PCM))
         session.stream.stream.take(10**6, 10**6)
@@ -23,9 +23,9 @@ def speak(sessions, seconds, pace=10.0):
 
 async def review(server, sessions, after=0):
     """The numbers of the streams that were told to give way. They then finish their segments."""
-    later = allocator.monotonic() + after
-    with mock.patch.object(allocator, "monotonic", lambda: later):
-        server.model.allocator._share_slots()
+    later = sharing.monotonic() + after
+    with mock.patch.object(sharing, "monotonic", lambda: later):
+        server.model.allocator.sharing.review()
     leaving = [each.stream for each in sessions if each.stream.worker and each.stream.gives_way]
     for stream in leaving:
         segment = stream.stream.segments.current

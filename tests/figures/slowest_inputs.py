@@ -19,10 +19,14 @@ from support.streams import new_stream
 
 from voxtick.common.errors import RequestError
 from voxtick.common.garbage import collect_rarely, freeze_startup_objects
-from voxtick.engine.interface.code_format import CodeFormat, CodeReader
+from voxtick.engine.interface.code_format import CodeFormat
+from voxtick.engine.interface.slots import Sampling
 from voxtick.gateway.api.moshi import wire as moshi_wire
 from voxtick.gateway.api.native import wire
 from voxtick.gateway.settings import Settings
+from voxtick.gateway.streams.caller import Caller, Shared
+from voxtick.gateway.streams.code_input import CodeOptions
+from voxtick.gateway.streams.stream import Stream
 from voxtick.gateway.text.front_end import compile_languages
 from voxtick.gateway.text.pronunciations import Pronunciations
 
@@ -142,7 +146,10 @@ class Message(NamedTuple):
             return
         _, fields = wire.decode(frame, Settings().max_message_bytes)
         if isinstance(fields, dict) and isinstance(message := wire.parse(fields), wire.Codes):
-            CodeReader(CODES).read(message.codes, by_frame=True)
+            settings = Settings()
+            stream = Stream(0, Sampling(), CodeOptions(CODES), settings, Caller(Shared(settings)))
+            yield
+            yield from stream.codes.add_codes(message.codes)
 
 
 def cost(candidate, scale):

@@ -31,7 +31,8 @@ CITATIONS = [
 ]
 
 _CALL_END = r"\)\]"
-_OBJECT = r"(?P<object>\{(?:[^{}]++|(?&object))*+\})"
+MAX_DEPTH = 12  # Without a limit, each of many unclosed objects would be read to the end of the text.
+_OBJECT = r"\{(?:[^{}]++|" * MAX_DEPTH + "(?!)" + r")*+\}" * MAX_DEPTH
 _FIRST_KEY = one_of(
     "name tool tool_name tool_calls? function function_call action type id arguments parameters"
 )

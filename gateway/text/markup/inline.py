@@ -12,7 +12,7 @@ _BRACKET = regex.compile(r"\[(?=[\d$€£]|[^\[\]]{1,200}\])")
 _CODE = regex.compile(r"(?<!`)`([^`]+)`(?!`)")
 _HIDDEN = regex.compile(
     r"(?<=^|[( #-])(?:\*{4,}(?=-?\d|-\*|$)|\*{3}(?=-[*\d]))"  # ****1234
-    r"|(?<=\*-)\*{2,}|\*{3,}(?=\w?@)"  # ***-**-1234, j***@example.com
+    r"|(?<=\*-)\*{2,}|(?<!\*)\*{3,}+(?=\w?@)"  # ***-**-1234, j***@example.com
 )
 # Within a word, a star or an underscore may be a password's.
 _WORD_START = r"""(?<=(?:^|[ —:/])[("'\[*_~]{0,6})"""

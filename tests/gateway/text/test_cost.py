@@ -14,6 +14,8 @@ from voxtick.common.errors import RequestError
 from voxtick.common.turns import finish
 from voxtick.gateway.settings import Settings
 from voxtick.gateway.text.front_end import FrontEnd
+from voxtick.gateway.text.markup import asides
+from voxtick.gateway.text.markup.inline import InlineMarks
 from voxtick.gateway.text.pronunciations import Pronunciations
 
 
@@ -101,3 +103,13 @@ def test_the_longest_key_at_each_place_wins():
         assert [edit[:2] for edit in edits] == by_trying_all(text, entries), (text, entries)
         assert all(one.end <= other.start for one, other in pairwise(edits))
         assert undecided == len(text) or any(key.startswith(text[undecided:]) for key in entries)
+
+
+@pytest.mark.parametrize("unit", ["*", '{"name":'])
+def test_a_pattern_does_not_read_a_long_run_again_from_each_of_its_characters(unit):
+    """No call shows work within a pattern. At this length, reading it again would never end."""
+    run = "a" + unit * (1_000_000 // len(unit)) + "x"
+    if unit == "*":
+        assert InlineMarks().strip(run) == run
+    else:
+        assert regex.search(asides.TOOL_CALLS[-1].pattern, run) is None

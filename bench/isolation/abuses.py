@@ -176,6 +176,7 @@ ABUSES = {
     "json-arrays-2mb": Abuse(_frames(lambda: _empty_arrays(2 * MB // 3 - 64, as_json=True), 3)),
     "json-arrays-8mb": Abuse(_frames(lambda: _empty_arrays(8 * MB // 3 - 64, as_json=True), 3)),
     "most-arrays": Abuse(_frames(lambda: _empty_arrays(99_000), 3)),
+    "most-numbers": Abuse(_frames(lambda: frame(f'{{"context":0,"codes":[{"12," * 690_000}1]}}'), 3)),
     "most-codes": Abuse(_frames(lambda: message("codes", codes=[[1] * 4] * 99_000), 3), "codec"),
     "arrays-in-bodies": Abuse(_arrays_in_bodies),
     "many-requests": Abuse(_many_requests),

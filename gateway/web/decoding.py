@@ -31,6 +31,8 @@ def check_json(data: bytes) -> None:
         _check_count(strings, MAX_STRINGS, "strings")
         _check_count(outline.count(b"[") + outline.count(b"{"), MAX_CONTAINERS, LISTS)
         _check_count(outline.count(b","), MAX_VALUES, "values")
+        # These take several times as long to read as integers. Each has one or two of these characters.
+        _check_count(max(map(outline.count, b".eE")), MAX_STRINGS, "decimals")
 
 
 def decode(frame: str | bytes) -> Any:

@@ -1,6 +1,7 @@
 """`make soak`: ten minutes of every kind of call and abuse, with each process's memory by the minute."""
 
 import itertools
+import math
 import multiprocessing
 import random
 import socket as sockets
@@ -45,6 +46,16 @@ def call(server, rng):
                 socket.raw.socket.shutdown(sockets.SHUT_RDWR)
 
 
+def least_megabytes(gateway):
+    """Of each process, over a minute. A phrase or a message that is being worked on comes and goes."""
+    least, ends_at = {}, time.monotonic() + 60
+    while time.monotonic() < ends_at:
+        time.sleep(0.2)
+        for each in (gateway, *gateway.children()):
+            least[each] = min(least.get(each, math.inf), each.memory_info().rss / 2**20)
+    return list(least.values())
+
+
 @pytest.mark.soak
 @pytest.mark.timeout(60 * (MINUTES + 5))
 def test_memory_is_flat(checkpoint, codec_file):
@@ -77,8 +88,7 @@ def test_memory_is_flat(checkpoint, codec_file):
             abuses = pool.submit(keep_abusing)
             calls, megabytes = pool.map(keep_calling, range(CALLERS)), []
             for minute in range(1, MINUTES + 1):
-                time.sleep(60)
-                megabytes.append([each.memory_info().rss / 2**20 for each in (gateway, *gateway.children())])
+                megabytes.append(least_megabytes(gateway))
                 print(f"minute {minute}, MB of the gateway and its children:", *map(round, megabytes[-1]))
             print(sum(calls), "calls and", abuses.result(), "abuses")
         server.wait_for(used=0)

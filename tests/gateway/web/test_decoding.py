@@ -60,3 +60,9 @@ def test_lengths_that_are_only_claimed_take_no_memory():
 def test_a_large_message_that_is_malformed(frame):
     with pytest.raises(RequestError, match="bad message"):
         wire.decode(frame, 2 * MB)
+
+
+@pytest.mark.parametrize("number", ["1.5", "1e5", "1E5"])
+def test_json_may_hold_few_decimals(number):
+    with pytest.raises(RequestError, match="10000 decimals"):
+        decode(f"[{f'{number},' * 20_000}1]")

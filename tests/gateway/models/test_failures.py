@@ -84,7 +84,12 @@ def test_a_stream_that_a_hung_worker_never_voiced_is_served_by_the_next():
     with running_server(*HUM, "--tick-timeout", 2) as server, server.native() as socket:
         expected = socket.speak("Not lost.")
         os.kill(worker_pid(server), signal.SIGSTOP)
-        assert socket.speak("Not lost.") == expected
+        # A `status` comes only if the engine happens to run out of words before the end arrives.
+        got, expected = (
+            [each for each in reply if each["type"] != "status"]
+            for reply in (socket.speak("Not lost."), expected)
+        )
+        assert got == expected
 
 
 def test_failed_restarts_back_off_and_streams_wait_for_so_long(tmp_path):

@@ -57,7 +57,6 @@ def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     # Several phrases run at once, and a spinning thread would take their time.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.enable_mem_pattern = False  # With a plan for each length of phrase, memory keeps growing.
-    options.enable_cpu_mem_arena = False  # An arena never shrinks, and grows with each new mix of lengths.
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 

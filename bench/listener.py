@@ -11,7 +11,8 @@ from rapidfuzz.distance import Levenshtein
 
 from ..common.errors import SetupError, first_line
 from ..common.hub import download_file
-from ..gateway.audio.encoding import streaming_wav_header, to_s16le
+from ..gateway.audio.encoding import to_s16le
+from ..gateway.audio.headers import wav_header
 from ..voices.audio_file import read_audio
 
 WHISPER = "openai/whisper-base"
@@ -54,7 +55,7 @@ class WhisperListener:
         """`pcm` is at 24 kHz, and of any length."""
         if not len(pcm):
             return ""
-        audio = read_audio(io.BytesIO(streaming_wav_header() + to_s16le(pcm)), RATE)
+        audio = read_audio(io.BytesIO(wav_header() + to_s16le(pcm)), RATE)
         return " ".join(map(self._read, windows(audio)))
 
     def errors(self, texts: Sequence[str], heard: Sequence[str]) -> tuple[int, int]:

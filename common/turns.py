@@ -109,6 +109,13 @@ class TimeShare:
         finally:
             self.spend(began)
 
-    async def complete(self, steps: Iterator[None]) -> None:
-        while not self.advance(steps):
+    async def complete(self, steps: Steps[Result]) -> Result:
+        results: list[Result] = []
+
+        def keeping_result() -> Steps[None]:
+            results.append((yield from steps))
+
+        work = keeping_result()
+        while not self.advance(work):
             await self.wait_for_turn()
+        return results[0]

@@ -25,6 +25,7 @@ class Settings:
     model_roots: tuple[str, ...] = ()
     hub_owners: tuple[str, ...] = ()
     moshi_paths: Mapping[str, str | None] = field(default_factory=lambda: {MOSHI_PATH: None})  # to a model
+    aliases: Mapping[str, str] = field(default_factory=dict)  # from other services' names to ours
     slots: Slots | None = None  # for models that are loaded later
     log_text: Annotated[bool, Option("Log what users' streams say.")] = False
     honor_cfg_alpha: Annotated[bool, Option("Let clients set guidance.")] = False
@@ -45,6 +46,8 @@ class Settings:
     max_message_bytes: Annotated[int, Option("The size of a message or a body.", min=256)] = 2 * 2**20
     # The default holds ten minutes of stereo WAV.
     max_upload_bytes: Annotated[int, Option("The size of an uploaded voice or clip.", min=1)] = 128 * 2**20
+    # The default holds an hour and a half of WAV.
+    max_file_mb: Annotated[int, Option("Megabytes of a file that is kept until it is whole.", min=1)] = 256
     max_encode: Annotated[float, Option("Seconds of audio that a codec encodes in one request.", min=0.1)] = (
         300.0
     )
@@ -62,6 +65,13 @@ class Settings:
     max_sockets: Annotated[int, Option("Websockets and speech requests at once.", min=1)] = 8192
     max_queue: Annotated[int, Option("Contexts that may wait for a slot.", min=0)] = 64
     queue_timeout: Annotated[float, Option("Seconds that a context waits for a slot.", min=0)] = 10.0
+    # Pipecat gives up on a context after 3 s, and would take late audio for that of its next turn.
+    vendor_queue_timeout: Annotated[
+        float, Option("The same, if it is less, on the websockets of other services.", min=0)
+    ] = 2.5
+    max_live_text: Annotated[
+        int, Option("Characters up to which other services' HTTP requests may be live streams.", min=0)
+    ] = 1000
     max_buffered: Annotated[float, Option("Seconds of unsent audio at which a stream pauses.", min=0.08)] = (
         60.0
     )

@@ -22,6 +22,7 @@ from .speakers import as_speaker, speaker_entry
 
 logger = logging.getLogger(__name__)
 
+DEFAULT = "default"  # stands for the default voice, unless a voice has this name
 # The wait between looks at the folders. While nothing changes, it grows so that looking takes no more than
 # IDLE_SHARE of a core.
 MIN_POLL_SECONDS, MAX_POLL_SECONDS, IDLE_SHARE = 0.25, 0.9, 0.04
@@ -120,6 +121,8 @@ class Library:
         return name
 
     def find(self, name: str | None) -> VoiceEntry:
+        if name == DEFAULT and not self.catalog.find(name):
+            name = None
         if not (name := name or self.default):
             places = ", ".join(map(str, self.catalog.sources))
             raise RequestError(
@@ -144,12 +147,14 @@ class Library:
         """A BCP 47 tag such as "en-US", if the voice's settings state one. It reads no file."""
         return entry.whole.traits.language
 
+    def knows(self, name: str) -> bool:
+        """Whether it is meant for a voice here, even if that is rejected or has no such speaker."""
+        found = self.catalog.find_with_speaker(name)
+        return name == DEFAULT or bool(found and (found[1] is None or found[0].traits.speakers))
+
     def or_default(self, name: str | None) -> tuple[str | None, str | None]:
         """moshi-server's clients count on the default for a name that is unknown. Also returns a warning."""
-        if not name:
-            return name, None
-        # An unknown speaker is an error, since none of those clients asks for speakers.
-        if (found := self.catalog.find_with_speaker(name)) and (found[1] is None or found[0].traits.speakers):
+        if not name or self.knows(name):
             return name, None
         nearest = self.catalog.nearest(name)
         warning = f"unknown voice {name[:200]!r}: using {self.default!r}. The nearest is {nearest!r}"
@@ -162,19 +167,22 @@ class Library:
         rejected += [(entry, "it is still being written") for entry in self.catalog.arriving]
         return {
             "voices": [
-                {
-                    "name": _printable(entry.name),
-                    "default": default is not None and entry.name == default[0].name,
-                    "source": _printable(entry.source),
-                    "language": self.language(entry),
-                    "speakers": list(map(_printable, entry.traits.speakers)),
-                }
+                self.describe_voice(entry, default is not None and entry.name == default[0].name)
                 for entry in entries
                 if self._is_usable(entry)
             ],
             "rejected": [
                 {"file": _printable(entry.path), "reason": _printable(reason)} for entry, reason in rejected
             ],
+        }
+
+    def describe_voice(self, entry: VoiceEntry, is_default: bool = False) -> dict[str, Any]:
+        return {
+            "name": _printable(entry.name),
+            "default": is_default,
+            "source": _printable(entry.source),
+            "language": self.language(entry),
+            "speakers": list(map(_printable, entry.traits.speakers)),
         }
 
     def _is_usable(self, entry: VoiceEntry) -> bool:

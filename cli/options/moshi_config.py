@@ -31,6 +31,7 @@ class MoshiConfig:
     keys: tuple[str, ...] = ()
     modules: tuple[MoshiModule, ...] = (MoshiModule(),)
     warnings: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()  # as `--alias` takes them
 
 
 class _File(BaseModel):
@@ -38,6 +39,7 @@ class _File(BaseModel):
 
     authorized_ids: list[str] = []
     modules: dict[str, dict[str, Any]] = {}
+    alias: dict[str, str] | list[str] = []  # voxtick's own
 
 
 class _PyModule(BaseModel):
@@ -76,6 +78,8 @@ def read_moshi_config(path: Path, honor_n_q: bool) -> MoshiConfig:
         raise SetupError(f"{path} is not TOML: {first_line(error)}") from None
     except ValidationError as error:
         raise SetupError(f"{path}: {place}{explain(error)}") from None
+    if file.alias and not file.modules:
+        modules = [MoshiModule()]
     if not modules:
         has = ", ".join(f"{name} ({table.get('type')})" for name, table in file.modules.items()) or "none"
         raise SetupError(
@@ -84,7 +88,9 @@ def read_moshi_config(path: Path, honor_n_q: bool) -> MoshiConfig:
     if len({module.path for module in modules}) < len(modules):
         raise SetupError(f"{path}: two modules have the same path")
     notes += [f"not using {', '.join(unused)}"] * bool(unused)
-    return MoshiConfig(tuple(file.authorized_ids), tuple(modules), tuple(f"{path}: {note}" for note in notes))
+    aliases = map("=".join, file.alias.items()) if isinstance(file.alias, dict) else file.alias
+    warnings = tuple(f"{path}: {note}" for note in notes)
+    return MoshiConfig(tuple(file.authorized_ids), tuple(modules), warnings, tuple(aliases))
 
 
 def _engine_settings(module: _PyModule) -> tuple[dict[str, Any], list[str]]:

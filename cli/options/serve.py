@@ -53,6 +53,12 @@ class ServeOptions:
     name: Annotated[str | None, Option("The model's name. Default: the last part of --model.")] = None
     voices: VoicesOption = None
     default_voice: Annotated[str | None, Option("For clients that name none.")] = None
+    alias: Annotated[
+        list[str] | None,
+        Option(
+            "What another service's name of a voice or model stands for. Repeatable.", metavar="NAME=VOICE"
+        ),
+    ] = None
     voice_encoder: VoiceEncoderOption = None
     prefetch_voices: Annotated[bool, Option("Download Hub voices before serving.")] = False
     slots: Annotated[
@@ -160,6 +166,7 @@ class ServeOptions:
             model_roots=tuple(map(str, self.model_root or ())),
             hub_owners=tuple(self.hub_owner or ()),
             moshi_paths=moshi_paths,
+            aliases=dict(map(_parse_alias, [*file.aliases, *(self.alias or ())])),
             slots=self.slot_count() or file.modules[0].slots,
             language=self.language,
             pronunciations=self.pronunciations and Pronunciations(read_pronunciations(self.pronunciations)),
@@ -180,6 +187,13 @@ def _parameter(declared: Field[Any]) -> Parameter:
         flag = option(name, spec.help, *spec.aliases, min=spec.min, max=spec.max, metavar=spec.metavar)
         annotation = Annotated[get_args(annotation)[0], flag]
     return Parameter(declared.name, Parameter.KEYWORD_ONLY, default=declared.default, annotation=annotation)
+
+
+def _parse_alias(text: str) -> tuple[str, str]:
+    name, _, target = map(str.strip, text.partition("="))
+    if not (name and target):
+        raise SetupError(f"an alias is NAME=VOICE, such as alloy=alice, and not {text!r}")
+    return name, target
 
 
 def _parse_origin(text: str) -> str:

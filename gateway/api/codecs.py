@@ -14,10 +14,11 @@ from ...voices.audio_file import read_audio
 from ...voices.recording import Prefix, Recording
 from ..streams.code_input import CodeOptions
 from ..web.access import KEY
+from ..web.audio_body import MEDIA_TYPES, AudioBody, FileType
 from ..web.bodies import disconnected, read_json, uploaded_file
 from ..web.dialect import gateway_of
 from ..web.openapi import FILE_BODY, audio_responses, error_responses, json_body
-from ..web.speech_response import MEDIA_TYPES, AudioBody, FileType, SpeechResponse
+from ..web.speech_response import SpeechResponse
 from .native.wire import IdOffset, SampleRate
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["codecs"], dependencies=KEY, responses=error_responses())
@@ -76,7 +77,7 @@ async def decode(request: Request, name: str) -> Response:
     frames = format.clip(body.codes, body.id_offset)
     if not len(frames):
         raise RequestError("bad body: it has no codes")
-    audio = AudioBody(body.response_format or "wav", body.sample_rate or format.sample_rate)
+    audio = AudioBody.of_type(body.response_format or "wav", body.sample_rate or format.sample_rate)
     return SpeechResponse(request, model, frames, CodeOptions(format), audio)
 
 

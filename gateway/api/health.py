@@ -53,6 +53,13 @@ async def readyz(request: Request) -> dict[str, bool]:
     return {"ready": True}
 
 
+@router.get("/health")
+async def health(request: Request) -> dict[str, str]:
+    """`/readyz`, as the clients of OpenAI-compatible servers expect it."""
+    probe_readiness(request)
+    return {"status": "healthy"}
+
+
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def prometheus(request: Request) -> Response:
     return Response(render_metrics(gateway_of(request)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -10,10 +10,11 @@ from ...engine.interface.slots import Sampling
 from ...voices.formats import Prepared
 from ..models.loaded import LoadedModel
 from ..web.access import KEY
+from ..web.audio_body import AudioBody
 from ..web.bodies import read_json
 from ..web.dialect import gateway_of
 from ..web.openapi import audio_responses, error_responses, json_body
-from ..web.speech_response import AudioBody, SpeechResponse
+from ..web.speech_response import SpeechResponse
 
 router = APIRouter(tags=["speech"], dependencies=KEY)
 
@@ -36,6 +37,7 @@ class InvokeRequest(Sampling):
     )
     prompt_text: str | None = Field(default=None, description="No model here reads a prompt's transcript.")
     use_g2p: bool | None = Field(default=None, description="Only as the model does anyway.")
+    stream: bool = Field(default=False, description="Send the audio as it is made, with no length.")
 
     @model_validator(mode="before")
     @classmethod
@@ -54,7 +56,7 @@ class InvokeRequest(Sampling):
     openapi_extra=json_body(InvokeRequest),
 )
 async def invoke(request: Request, name: str) -> Response:
-    """Streams a WAV file. Invocations share the batch. On a CPU, the same seed gives the same speech."""
+    """Answers with a WAV file. Invocations share the batch. On a CPU, the same seed gives the same speech."""
     body, gateway = await read_json(request, InvokeRequest), gateway_of(request)
     model = gateway.models.find(name)
     model.check_speaks()
@@ -70,7 +72,7 @@ async def invoke(request: Request, name: str) -> Response:
         model,
         body.text,
         gateway.settings.text_options(body.language),
-        AudioBody(),
+        AudioBody.of_type("wav", is_whole=not body.stream),
         HEADERS,
         voices=_voices(model, body),
         sampling=Sampling(**settings),

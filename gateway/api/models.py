@@ -80,12 +80,12 @@ class Unloaded(BaseModel):
 async def list_models(request: Request) -> ModelList:
     gateway = gateway_of(request)
     current = gateway.models.current
-    return ModelList(models=list(current), data=[_describe(gateway, model) for model in current.values()])
+    return ModelList(models=list(current), data=[describe(gateway, model) for model in current.values()])
 
 
 @router.get("/{name}", dependencies=KEY)
 async def get_model(request: Request, name: str) -> Model:
-    return _describe(gateway := gateway_of(request), gateway.models.find(name))
+    return describe(gateway := gateway_of(request), gateway.models.find(name))
 
 
 @router.put("/{name}", dependencies=ADMIN_KEY, openapi_extra=json_body(LoadRequest))
@@ -109,7 +109,7 @@ async def load_model(request: Request, name: str) -> Model:
         await until_first(load(), unless_draining())
     except SetupError as error:
         raise RequestError(str(error), "load_failed") from None
-    return _describe(gateway, gateway.models.find(name))
+    return describe(gateway, gateway.models.find(name))
 
 
 @router.delete("/{name}", dependencies=ADMIN_KEY)
@@ -142,7 +142,7 @@ async def _requests(gateway: Gateway, name: str, body: LoadRequest) -> list[Load
     return loads_for(family, parse_config(settings), body.slots or slots)
 
 
-def _describe(gateway: Gateway, model: LoadedModel) -> Model:
+def describe(gateway: Gateway, model: LoadedModel) -> Model:
     codes = model.info.codes
     return Model(
         name=model.name,

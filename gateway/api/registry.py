@@ -3,6 +3,9 @@
 from .. import playground
 from ..web.dialect import Dialect
 from . import codecs, health, invoke, models, openai, voices
+from .cartesia import routes as cartesia
+from .deepgram import routes as deepgram
+from .elevenlabs import routes as elevenlabs
 from .moshi import routes as moshi
 from .native import socket as native
 
@@ -10,10 +13,13 @@ from .native import socket as native
 DIALECTS = [
     Dialect(native.router),
     Dialect(openai.router, error_body=openai.error_body),
+    cartesia.DIALECT,
+    deepgram.DIALECT,
+    elevenlabs.DIALECT,
     Dialect(invoke.router),
     Dialect(codecs.router),
     Dialect(models.router),
-    Dialect(voices.router),
+    Dialect(voices.router, keys=elevenlabs.DIALECT.keys),
     Dialect(health.router),
     Dialect(playground.router),
     Dialect(moshi.router_for),

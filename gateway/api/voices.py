@@ -10,15 +10,24 @@ from ..web.access import ADMIN_KEY, KEY
 from ..web.bodies import uploaded_file
 from ..web.dialect import gateway_of
 from ..web.openapi import FILE_BODY, error_responses
+from .elevenlabs.lists import with_elevenlabs_fields
 
 router = APIRouter(prefix="/v1/voices", tags=["voices"], responses=error_responses())
 
 
 @router.get("", dependencies=KEY)
 async def voices(request: Request, model: str | None = None) -> Response:
-    """`{voices: [{name, default, source, language, speakers}], rejected: [{file, reason}]}`"""
+    """`{voices: [{name, default, source, language, speakers}], rejected: [{file, reason}]}`
+
+    ElevenLabs has this path too, so each voice also has its fields.
+    """
     library = gateway_of(request).models.find(model).voices.library
-    return await asyncio.to_thread(lambda: JSONResponse(library.describe()))
+
+    def respond() -> Response:
+        listing = library.describe()
+        return JSONResponse(listing | {"voices": list(map(with_elevenlabs_fields, listing["voices"]))})
+
+    return await asyncio.to_thread(respond)
 
 
 @router.put(

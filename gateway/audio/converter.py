@@ -23,6 +23,7 @@ from .output_clock import Anchor
 from .tick_audio import Frame
 
 MIN_TEMPO = 0.5  # of one filter
+MP3_GRANULE = 576  # samples
 
 
 class Frames(NamedTuple):
@@ -59,8 +60,7 @@ class Converter:
         """For a header that has to be sent on its own. Otherwise it comes with the first audio."""
         if self._encoding not in COMPRESSED:
             return b""
-        self._encoder = StreamingEncoder(self._encoding, self._rate)
-        return self._encoder.header()
+        return self._started_encoder().header()
 
     def convert(self, pcm: np.ndarray, ends_segment: bool, ends_stream: bool) -> bytes:
         """May return nothing while the filters fill. At a segment's end they hold nothing back."""
@@ -68,10 +68,24 @@ class Converter:
         if self._encoding == "opus" and ends_segment and not ends_stream:
             pcm = np.pad(pcm, (0, opus_padding(self._rate, self._samples_out + len(pcm))))
         self._samples_out += len(pcm)
+        data = self._encode(pcm) if len(pcm) else b""
+        if self._encoding == "mp3" and ends_segment and not ends_stream:
+            data += self._push_out()
         if ends_segment:
             self._anchor = (self._samples_in / self._source_rate, self.seconds)
-        data = self._encode(pcm) if len(pcm) else b""
         return data + self.finish() if ends_stream else data
+
+    def _push_out(self) -> bytes:
+        """Adds silence until the speech has left the encoder. How much that takes depends on the bit rate."""
+        encoder, spoken, data = self._started_encoder(), self._samples_out, b""
+        while encoder.samples_written < spoken:
+            data += encoder.encode(np.zeros(MP3_GRANULE, np.float32))
+            self._samples_out += MP3_GRANULE
+        return data
+
+    def _started_encoder(self) -> StreamingEncoder:
+        self._encoder = self._encoder or StreamingEncoder(self._encoding, self._rate, self._format.bit_rate)
+        return self._encoder
 
     def convert_all(self, frames: Frames) -> Converted:
         if self.takes_s16le:
@@ -149,9 +163,8 @@ class Converter:
                 return to_f32le(pcm)
             case "mulaw" | "alaw":
                 return _g711_table(self._encoding)[np.frombuffer(to_s16le(pcm), "<u2")].tobytes()
-            case format:
-                self._encoder = self._encoder or StreamingEncoder(format, self._rate)
-                return self._encoder.encode(pcm)
+            case _:
+                return self._started_encoder().encode(pcm)
 
 
 @cache

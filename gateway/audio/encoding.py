@@ -1,7 +1,6 @@
 """Fades and streaming encoders for frames of float PCM."""
 
 import io
-import struct
 import weakref
 from functools import cache
 
@@ -18,19 +17,10 @@ COMPRESSED = {  # FFmpeg's container and codec
 }
 OPUS_BITS_PER_SECOND = 48_000
 BITS_PER_SECOND = {"libopus": OPUS_BITS_PER_SECOND, "libmp3lame": 96_000, "aac": 64_000}
+LEAST_BIT_RATE, MOST_BIT_RATE = 8000, 256_000  # that all three take
 _FULL_SCALE = np.array(32767, np.float32)
-_UNKNOWN_SIZE = 0xFFFFFFFF
 OPUS_RATES = (8000, 12_000, 16_000, 24_000, 48_000)
 MPEG_RATES = (8000, 11_025, 12_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
-
-
-def streaming_wav_header(rate: int = SAMPLE_RATE) -> bytes:
-    return struct.pack(
-        "<4sI8sIHHIIHH4sI",
-        *(b"RIFF", _UNKNOWN_SIZE, b"WAVEfmt ", 16),
-        *(1, 1, rate, 2 * rate, 2, 16),  # integer PCM, mono, rate, bytes per second, block, bits
-        *(b"data", _UNKNOWN_SIZE),
-    )
 
 
 def nearest_rate(container: str, rate: int) -> int:
@@ -80,21 +70,26 @@ class AudioWriter:
         codec: str,
         rate: int = SAMPLE_RATE,
         options: dict[str, str] | None = None,
+        bit_rate: int | None = None,
     ) -> None:
         self._container = av.open(target, "w", container, container_options=options)
         # FFmpeg resamples, if the codec lacks this rate.
         stream = self._container.add_stream(codec, nearest_rate(container, rate), layout="mono")
         assert isinstance(stream, av.AudioStream)
         if codec in BITS_PER_SECOND:
-            stream.codec_context.bit_rate = BITS_PER_SECOND[codec]
+            wanted = bit_rate or BITS_PER_SECOND[codec]
+            stream.codec_context.bit_rate = min(max(wanted, LEAST_BIT_RATE), MOST_BIT_RATE)
         self._stream, self._rate = stream, rate
         self._samples = 0
+        self.samples_written = 0  # The encoder holds the others back.
         self._container.start_encoding()
 
     def write(self, pcm: np.ndarray) -> None:
         frame = audio_frame(pcm, self._rate, self._samples)
         self._samples += len(pcm)
-        self._container.mux(self._stream.encode(frame))
+        if packets := self._stream.encode(frame):
+            self.samples_written = (packets[-1].pts or 0) + (packets[-1].duration or 0)
+        self._container.mux(packets)
 
     def close(self) -> None:
         self._container.mux(self._stream.encode(None))
@@ -110,12 +105,16 @@ def opus_padding(rate: int, samples: int) -> int:
 class StreamingEncoder:
     """Each method returns the whole pages or packets that are ready, which may be none."""
 
-    def __init__(self, format: str, rate: int = SAMPLE_RATE) -> None:
+    def __init__(self, format: str, rate: int = SAMPLE_RATE, bit_rate: int | None = None) -> None:
         self._output = _Unseekable()
         # The Ogg muxer holds one page back, so each page is a single packet of 20 ms.
         options = {"flush_packets": "1"} | ({"page_duration": "1"} if format == "opus" else {})
-        self._writer = AudioWriter(self._output, *COMPRESSED[format], rate, options)
+        self._writer = AudioWriter(self._output, *COMPRESSED[format], rate, options, bit_rate)
         self._close = weakref.finalize(self, self._writer.close)  # FFmpeg leaks a muxer that is not closed.
+
+    @property
+    def samples_written(self) -> int:
+        return self._writer.samples_written
 
     def header(self) -> bytes:
         return self._output.drain()

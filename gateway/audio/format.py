@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...engine.interface.slots import SAMPLE_RATE
-from .encoding import COMPRESSED, OPUS_BITS_PER_SECOND, nearest_rate
+from .encoding import COMPRESSED, LEAST_BIT_RATE, OPUS_BITS_PER_SECOND, nearest_rate
 
 Encoding = Literal["pcm_s16le", "pcm_f32le", "mulaw", "alaw", "opus"]
-# These three hold audio back, so a flush would not be heard. They suit only a whole text.
+# The last two hold audio back, so a flush would not be heard. They suit only a whole text.
 AnyEncoding = Encoding | Literal["mp3", "aac", "flac"]
 SAMPLE_BYTES = {"pcm_s16le": 2, "pcm_f32le": 4, "mulaw": 1, "alaw": 1}
 
@@ -19,6 +19,7 @@ class AudioFormat:
     encoding: AnyEncoding = "pcm_s16le"
     rate: int = SAMPLE_RATE
     speed: float = 1
+    bit_rate: int | None = None  # of a lossy encoding, which otherwise has its own
 
     @property
     def coded_rate(self) -> int:
@@ -34,7 +35,10 @@ class AudioFormat:
 
     @property
     def bytes_per_second(self) -> float:
-        return OPUS_BITS_PER_SECOND / 8 if self.encoding in COMPRESSED else self.sample_bytes * self.rate
+        """At least."""
+        if self.encoding in COMPRESSED:
+            return min(max(self.bit_rate or math.inf, LEAST_BIT_RATE), OPUS_BITS_PER_SECOND) / 8
+        return self.sample_bytes * self.rate
 
     @property
     def is_slow(self) -> bool:

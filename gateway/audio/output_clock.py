@@ -5,7 +5,7 @@ Anchor = tuple[float, float]
 
 
 class OutputClock:
-    """A change of speed stretches each segment, and Opus adds silence between segments."""
+    """A change of speed stretches each segment, and Opus and MP3 add silence between segments."""
 
     def __init__(self, speed: float) -> None:
         self.anchor: Anchor = (0.0, 0.0)  # as of the latest batch that was sent

@@ -11,3 +11,5 @@ class Admission:
     background: bool = False  # It takes a slot but no capacity, and queues behind live streams.
     max_wait: float | None = None
     max_ahead: int | None = None  # in the queue
+    # Its client may interrupt by no longer reading. It then gives its slot up, where others pause in theirs.
+    leaves_when_unread: bool = False

@@ -44,6 +44,9 @@ class Allocator:
             return False
         return bool(waiting or not self._choose_worker(False, 1))
 
+    def has_room_for_live(self, speed: float) -> bool:
+        return not self.queue.live and self._choose_worker(False, speed) is not None
+
     def add(self, stream: OpenStream) -> None:
         """Raises if the stream asks for a reservation and there is no room."""
         if stream.admission.reserve:

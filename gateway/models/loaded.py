@@ -90,6 +90,10 @@ class LoadedModel:
         if self.info.codes:
             raise RequestError(f"the model {self.name!r} is a codec, so it takes codes and no text")
 
+    def check_speakers(self, count: int) -> None:
+        if count > self.info.most_speakers:
+            raise RequestError("this model speaks in one voice at a time", field="voices")
+
     def code_format(self) -> CodeFormat:
         if not self.info.codes:
             raise RequestError(f"the model {self.name!r} is not a codec")

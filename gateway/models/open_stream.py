@@ -21,6 +21,7 @@ from .supervisor import Supervisor
 
 BUFFER_SECONDS = FRAME_SECONDS  # that a listener is assumed to wait before playing
 LONG_SEGMENT_SECONDS = 8.0
+UNREAD_SECONDS = 8.0  # of unsent audio, at which a client is taken to have stopped reading
 LONGEST_COUNTED_WAIT = 2.0  # for a frame. In a longer one, the slot was paused or free.
 
 
@@ -137,10 +138,17 @@ class OpenStream:
         if lead < 0 or not stream.segments.frames_made % FRAMES_PER_SAMPLE:
             self.meter.on_lead(lead, stream.segments.frames_made, bool(stream.events.pcm))
         stream.on_frame(audio, row, flags, self.conversion.takes_s16le)
-        if len(stream.events.pcm) >= stream.least_frames and stream.hold_is_stale:
+        if len(stream.events.pcm) >= stream.least_frames and self._must_act_on_backlog():
             self.changed()
         elif self.wakes_for_frames:
             self.wake()
+
+    def _must_act_on_backlog(self) -> bool:
+        is_stale = self.stream.hold_is_stale
+        if self.admission.leaves_when_unread and not self.gives_way:
+            self.stream.segments.gives_way = is_stale or self.backlog >= UNREAD_SECONDS
+            return self.gives_way
+        return is_stale
 
     def wake(self) -> None:
         """Resumes its session, if that has something to do."""

@@ -54,18 +54,22 @@ class ModelTable:
 
     def find(self, name: str | None) -> LoadedModel:
         """By its name, or else by its source."""
-        if name is None or name == DEFAULT:
-            model = self.default
-        else:
-            by_source = (each for each in self._current.values() if str(each.config.hf_repo) == name)
-            model = self._current.get(name) or next(by_source, None)
-        if model:
+        if model := self._named(name):
             return model
         if self.is_starting or name in self._loading:
             raise RequestError("the model is not ready", "overloaded")
         if name is None:
             raise RequestError("no model is loaded", "overloaded")
         raise self._unknown(name)
+
+    def knows(self, name: str) -> bool:
+        return name in self._loading or self._named(name) is not None
+
+    def _named(self, name: str | None) -> LoadedModel | None:
+        if name is None or name == DEFAULT:
+            return self.default
+        by_source = (each for each in self._current.values() if str(each.config.hf_repo) == name)
+        return self._current.get(name) or next(by_source, None)
 
     def check_any_has_room(self) -> None:
         """For a new socket that has yet to name a model. If none could serve it, another server may."""

@@ -13,6 +13,7 @@ from ..models.table import ModelTable
 from ..settings import Settings
 from ..streams.caller import Shared
 from .drain import Drain
+from .foreign_names import ForeignNames
 
 
 class Gateway:
@@ -24,6 +25,7 @@ class Gateway:
         self.settings = settings
         self.load = GatewayLoad(settings.overload)
         self.models = ModelTable(self.load, settings)
+        self.foreign_names = ForeignNames(self.models, settings.aliases)
         self.families = families
         started_with = [requests[0] for requests in first_models.values()]
         self.sources = AllowedSources(settings.model_roots, settings.hub_owners, started_with, families)
@@ -31,7 +33,7 @@ class Gateway:
         self.shared = Shared(settings)
         self.drain = Drain(settings.drain_timeout)
         self.most_sockets = settings.max_sockets  # or fewer, if the process may not open so many files
-        self.sockets = self.uploads = 0
+        self.sockets = self.sockets_without_keys = self.uploads = 0
 
     async def load_first_models(self) -> None:
         for name, requests in self.first_models.items():

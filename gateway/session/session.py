@@ -43,11 +43,12 @@ class Session:
         caller.streams += 1
         self.id = self.stream.meter.id
         self.frames = 0  # of the model's, that have been given out
+        self.has_ended = False  # Its client has said that no more input follows.
+        self.seconds = 0.0  # of the audio that has been given out
         self._request, self._core = request, self.stream.stream
         self._pacer = Pacer(self.stream, gateway.load, request.max_lead)
         self._clock = OutputClock(format.speed)
         self._transcript = Transcript(gateway.settings.max_queued_text, caller.transcripts)
-        self._seconds_sent = 0.0
         self._unsent_flags = 0  # of frames that only filled the converter
 
     def close(self, cause: str | RequestError | None = None) -> None:
@@ -107,14 +108,14 @@ class Session:
         return self.stream.take_in(self._core.input.flush())
 
     def end(self) -> Intake:
+        self.has_ended = True
         return self.stream.take_in(self._core.input.end())
 
     # Output
 
     def heard(self, played_s: float | None) -> str:
         """The words in the audio that has been sent, or in the first `played_s` of it."""
-        sent = self._seconds_sent
-        return self._transcript.until(sent if played_s is None else min(played_s, sent))
+        return self._transcript.until(self.seconds if played_s is None else min(played_s, self.seconds))
 
     async def outputs(self) -> AsyncGenerator[list[Output], None]:
         """Each batch is to be sent at once. Raises the stream's error, if it fails."""
@@ -126,6 +127,7 @@ class Session:
                 yield outputs
         if request.is_file and not self.frames:
             silence = await conversion.convert(Frames([np.zeros(FRAME_SAMPLES, np.float32)], True), due=0)
+            self.seconds = silence.seconds
             yield [Chunk(silence.parts[0], 0)]
         self.stream.meter.ended_by("end")
         if rest := await conversion.finish():
@@ -145,7 +147,7 @@ class Session:
             if not request.is_unbroken:
                 frames = Frames(pcm, bool(flags[-1] & IS_EOS), core.is_generated and not core.events.pcm)
             due = self.stream.clock.due(len(pcm) + len(core.events.pcm))
-            parts, self._seconds_sent, clock.anchor = await self.stream.conversion.convert(frames, due)
+            parts, self.seconds, clock.anchor = await self.stream.conversion.convert(frames, due)
             self.frames += len(pcm)
 
         outputs: list[Output] = list(map(Chunk, parts, flags))

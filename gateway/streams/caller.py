@@ -10,6 +10,7 @@ from ..settings import Settings
 MB = 2**20
 # Any client may hold this much, even if others have used up the server's budget. It is a few long replies.
 ALLOWANCE_BYTES = 2**16
+FILES_PER_SERVER = 8  # of the largest size
 # What things count for against a budget. Each is near the most that they really take.
 CHARACTER_BYTES = 16  # of text that is waiting, with its words
 AUDIO_BYTES_PER_SECOND = 96_000
@@ -66,6 +67,7 @@ class Shared:
     def __init__(self, settings: Settings) -> None:
         self.turns = Turns()
         self.input, self.audio, self.transcripts = (Pool(settings.server_budget_mb * MB) for _ in range(3))
+        self.files = Pool(FILES_PER_SERVER * settings.max_file_mb * MB)  # on the temporary disk
         own = settings.socket_budget_mb * MB
         # A socket always has room for one stream at that stream's own limits.
         self.socket_input = max(own, 2 * CHARACTER_BYTES * settings.max_queued_text)

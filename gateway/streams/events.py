@@ -13,6 +13,7 @@ from .packed_queue import PackedQueue
 MARK_COST = 16  # what a pause or a flush counts for against a stream's limit, in characters
 # Thousands of silent pieces or flushes can wait behind one word. The rest follow as these are taken.
 EVENTS_AT_ONCE = 128
+COST_PER_BATCH = 1024  # A dialect may have work to do for each character of a word.
 
 
 @dataclass(slots=True)
@@ -103,13 +104,15 @@ class EventQueue:
         if ends and ends[0] <= stop:
             stop, events_until = ends[0], ends[0] - 1
         events: list[tuple[int, Event]] = []
+        taken_cost = 0
         while self._events and (position := self._events.first[0]) <= events_until:
-            if len(events) == most_events:
+            if len(events) == most_events or taken_cost >= COST_PER_BATCH:
                 stop = position
                 break
             _, event, cost = self._events.pop_first()
             events.append((position - start, event))
             self.refund(cost)
+            taken_cost += cost
         if ends and ends[0] == stop:
             ends.popleft()
         count, self.frames_taken = stop - start, stop

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import ipaddress
+from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from fastapi import Depends, Request, Security, WebSocket
@@ -15,9 +16,10 @@ from .dialect import dialect_of, gateway_of
 from .errors import refusal
 
 
-def check_key(connection: HTTPConnection) -> None:
+def check_key(connection: HTTPConnection, *others: bytes) -> None:
+    """`others` are keys that came later than the request."""
     settings = gateway_of(connection).settings
-    if settings.api_keys and not _offers(connection, settings.api_keys + settings.admin_keys):
+    if settings.api_keys and not _offers(connection, settings.api_keys + settings.admin_keys, others):
         raise RequestError("send a valid key, as a Bearer token or as api_key in the query", "unauthorized")
 
 
@@ -41,8 +43,13 @@ KEY = [Depends(_needs_key), Security(HTTPBearer(scheme_name="key", auto_error=Fa
 ADMIN_KEY = [Depends(_needs_admin_key), Security(HTTPBearer(scheme_name="admin", auto_error=False))]
 
 
-def _offers(connection: HTTPConnection, keys: tuple[str, ...]) -> bool:
-    offered = dialect_of(connection).keys(connection)
+def owes_key(connection: HTTPConnection) -> bool:
+    """It needs one, and has offered none at all."""
+    return bool(gateway_of(connection).settings.api_keys) and not any(dialect_of(connection).keys(connection))
+
+
+def _offers(connection: HTTPConnection, keys: tuple[str, ...], others: Iterable[bytes] = ()) -> bool:
+    offered = *dialect_of(connection).keys(connection), *others
     # Digests, so that the time does not tell a key's length either.
     attempts = [hashlib.sha256(attempt).digest() for attempt in offered]
     wanted = [hashlib.sha256(key.encode(errors="surrogateescape")).digest() for key in keys]

@@ -3,7 +3,7 @@
 import asyncio
 import tempfile
 from codecs import BOM_UTF8
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from time import monotonic
 from typing import BinaryIO, TypeVar, cast
@@ -20,6 +20,7 @@ from .decoding import SMALL_MESSAGE_BYTES, check_json
 from .dialect import gateway_of
 
 Body = TypeVar("Body", bound=BaseModel)
+Parsed = TypeVar("Parsed")
 
 MAX_UPLOADS = 16  # at once
 LEAST_BYTES_PER_SECOND = 2000  # A body that only trickled in could keep its place for ever.
@@ -50,14 +51,14 @@ async def uploaded_file(request: Request) -> AsyncIterator[BinaryIO]:
         raise RequestError("send the file itself as the body, as curl -T does, and not a form")
     if gateway.uploads >= MAX_UPLOADS:
         raise RequestError(f"the limit is {MAX_UPLOADS} uploads at once", "overloaded")
-    with _on_temporary_disk():
+    with on_temporary_disk():
         body = tempfile.TemporaryFile()  # noqa: SIM115
     gateway.uploads += 1
     try:
         async for chunk in body_chunks(request, gateway.settings.max_upload_bytes):
-            with _on_temporary_disk():
+            with on_temporary_disk():
                 await asyncio.to_thread(body.write, chunk)
-        with _on_temporary_disk():
+        with on_temporary_disk():
             body.seek(0)
         yield cast(BinaryIO, body)
     finally:
@@ -67,11 +68,11 @@ async def uploaded_file(request: Request) -> AsyncIterator[BinaryIO]:
 
 
 @contextmanager
-def _on_temporary_disk() -> Iterator[None]:
+def on_temporary_disk(what: str = "the upload") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        cause = f"the server cannot keep the upload in its temporary folder ({error.strerror})"
+        cause = f"the server cannot keep {what} in its temporary folder ({error.strerror})"
         raise RequestError(cause, "overloaded") from None
 
 
@@ -82,6 +83,31 @@ async def disconnected(receive: Receive) -> None:
 
 async def read_json(request: Request, shape: type[Body]) -> Body:
     """FastAPI's own way would read a body of any size, before the key is checked."""
+
+    def parse(data: bytes) -> Body:
+        check_json(data)
+        with refusing_invalid("body"):
+            return shape.model_validate_json(data)
+
+    return await read_body(request, parse)
+
+
+def read_query(query: Mapping[str, str], shape: type[Body]) -> Body:
+    """An empty value counts as none."""
+    with refusing_invalid("query"):
+        return shape.model_validate({name: value for name, value in query.items() if value})
+
+
+@contextmanager
+def refusing_invalid(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        field = next(map(str, error.errors(include_input=False)[0]["loc"]), None)
+        raise RequestError(f"bad {what}: {explain(error)}", field=field and field[:200]) from None
+
+
+async def read_body(request: Request, parse: Callable[[bytes], Parsed]) -> Parsed:
     gateway, body = gateway_of(request), bytearray()
     budget, time = Budget(gateway.shared.input), TimeShare(gateway.shared.turns)
     try:
@@ -94,10 +120,6 @@ async def read_json(request: Request, shape: type[Body]) -> Body:
         budget.release()
     began = monotonic()
     try:
-        check_json(data := bytes(body).removeprefix(BOM_UTF8))
-        return shape.model_validate_json(data)
-    except ValidationError as error:
-        field = next(map(str, error.errors(include_input=False)[0]["loc"]), None)
-        raise RequestError(f"bad body: {explain(error)}", field=field and field[:200]) from None
+        return parse(bytes(body).removeprefix(BOM_UTF8))
     finally:
         time.spend(began)

@@ -1,6 +1,6 @@
 """The record by which a dialect joins the server, and what one that says nothing else gets."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
 
@@ -24,15 +24,25 @@ def usual_error(error: RequestError, status: int) -> BaseModel:
     return Error(statusCode=status, message=str(error), error=HTTPStatus(status).phrase)
 
 
-def usual_keys(connection: HTTPConnection) -> Iterable[bytes]:
-    scheme, _, credentials = connection.headers.get("authorization", "").partition(" ")
-    # Starlette decodes headers as Latin-1 and the query as UTF-8.
-    return (
-        credentials.strip().encode("latin-1") if scheme.lower() == "bearer" else b"",
-        connection.headers.get("kyutai-api-key", "").encode("latin-1"),
-        connection.query_params.get("api_key", "").encode(),
-        connection.query_params.get("auth_id", "").encode(),
-    )
+@dataclass(frozen=True)
+class KeyPlaces:
+    """Where a dialect's clients put their key. The usual places count too."""
+
+    schemes: tuple[str, ...] = ()  # of the header Authorization, in lower case
+    headers: tuple[str, ...] = ()
+    query: tuple[str, ...] = ()
+
+    def __call__(self, connection: HTTPConnection) -> Iterable[bytes]:
+        headers, query = connection.headers, connection.query_params
+        scheme, _, credentials = headers.get("authorization", "").partition(" ")
+        # Starlette decodes headers as Latin-1 and the query as UTF-8.
+        if scheme.lower() in ("bearer", *self.schemes):
+            yield credentials.strip().encode("latin-1")
+        yield from (headers.get(name, "").encode("latin-1") for name in ("kyutai-api-key", *self.headers))
+        yield from (query.get(name, "").encode() for name in ("api_key", "auth_id", *self.query))
+
+
+usual_keys = KeyPlaces()
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,7 @@ class Dialect:
     router: APIRouter | Callable[[Settings], APIRouter]  # A function, if its paths depend on the settings.
     keys: Callable[[HTTPConnection], Iterable[bytes]] = usual_keys  # that a request offers
     error_body: Callable[[RequestError, int], BaseModel] = usual_error  # given the HTTP status
+    error_headers: Callable[[RequestError], Mapping[str, str]] = lambda error: {}
 
     def router_for(self, settings: Settings) -> APIRouter:
         return self.router if isinstance(self.router, APIRouter) else self.router(settings)

@@ -26,11 +26,11 @@ HEADERS_OF_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "
 def error_response(
     connection: HTTPConnection, error: RequestError, status: int | None = None
 ) -> JSONResponse:
-    status = status or STATUS_OF_CODE[error.code]
+    status, dialect = status or STATUS_OF_CODE[error.code], dialect_of(connection)
     # A message may quote half of a surrogate pair, which JSON in UTF-8 cannot hold.
     printable = RequestError(str(error).encode(errors="replace").decode(), error.code, error.field)
-    body = dialect_of(connection).error_body(printable, status)
-    return JSONResponse(body.model_dump(), status, HEADERS_OF_STATUS.get(status))
+    headers = {**HEADERS_OF_STATUS.get(status, {}), **dialect.error_headers(printable)}
+    return JSONResponse(dialect.error_body(printable, status).model_dump(), status, headers)
 
 
 def refusal(connection: HTTPConnection, error: RequestError, stream: str | None = None) -> JSONResponse:

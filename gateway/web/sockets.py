@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from time import monotonic
 from typing import Protocol
 
@@ -12,10 +12,11 @@ from ...common.errors import RequestError
 from ..session.connection import Connection, Message, StoppedReading
 from ..session.drain import ShuttingDown
 from ..session.session import Intake
-from .access import check_key
+from .access import check_key, owes_key
 from .decoding import SMALL_MESSAGE_BYTES
 from .dialect import gateway_of, route_of
 from .errors import refusal
+from .late_key import KeysInMessage, LateKey
 from .transport import SocketLink, link_of
 
 CLOSE_NORMAL, CLOSE_POLICY_VIOLATION, CLOSE_RESTART = 1000, 1008, 1012
@@ -41,11 +42,20 @@ class SocketTranslator(Protocol):
 MakeTranslator = Callable[[Connection, dict[str, str]], SocketTranslator]
 
 
-async def serve_socket(socket: WebSocket, make_translator: MakeTranslator) -> None:
-    gateway, link = gateway_of(socket), link_of(socket.scope)
+async def serve_socket(
+    socket: WebSocket,
+    make_translator: MakeTranslator,
+    subprotocol: str | None = None,
+    keys_in_message: KeysInMessage | None = None,
+) -> None:
+    """With `keys_in_message`, a client that has offered no key may send one in its first message."""
+    gateway, link, late_key = gateway_of(socket), link_of(socket.scope), None
     with ExitStack() as stack:
         try:
-            check_key(socket)
+            if keys_in_message and owes_key(socket):
+                late_key = stack.enter_context(closing(LateKey(socket, keys_in_message)))
+            else:
+                check_key(socket)
             stack.enter_context(gateway.counting_socket())
             connection = Connection(gateway, link, str(route_of(socket)))
             query = {name: value for name, value in socket.query_params.items() if value}
@@ -54,14 +64,18 @@ async def serve_socket(socket: WebSocket, make_translator: MakeTranslator) -> No
             await socket.send_denial_response(refusal(socket, error))
             return
         with suppress(WebSocketDisconnect):
-            await socket.accept()
-            await _converse(socket, link, connection, translator)
+            await socket.accept(subprotocol)
+            await _converse(socket, link, connection, translator, late_key)
 
 
 async def _converse(
-    socket: WebSocket, link: SocketLink, connection: Connection, translator: SocketTranslator
+    socket: WebSocket,
+    link: SocketLink,
+    connection: Connection,
+    translator: SocketTranslator,
+    late_key: LateKey | None,
 ) -> None:
-    work = _Listener(connection, translator).listen(link), connection.fail_when_idle()
+    work = _Listener(connection, translator).listen(link, late_key), connection.fail_when_idle()
     error = await connection.run(*work, is_resumable=translator.is_resumable)
     if isinstance(error, StoppedReading):
         connection.note_refusal(error)
@@ -85,9 +99,11 @@ class _Listener:
         self._time = connection.caller.time
         self._intake: Intake = None
 
-    async def listen(self, link: SocketLink) -> None:
+    async def listen(self, link: SocketLink, late_key: LateKey | None) -> None:
         connection = self._connection
         self._translator.on_accepted()
+        if late_key:
+            self._take(await late_key.first_message())
         while (frame := await link.next_message(self._take_if_quick)) is not None:
             if self._intake:
                 await asyncio.wait([self._intake])

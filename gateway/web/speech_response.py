@@ -1,57 +1,27 @@
 """Sends one session's audio as an HTTP response, for any dialect."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from contextlib import aclosing, closing
+from typing import Any
 
 import numpy as np
 from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
 from ...common.errors import RequestError
-from ...engine.interface.slots import SAMPLE_RATE
-from ..audio.encoding import streaming_wav_header
-from ..audio.format import AudioFormat
 from ..models.admission import Admission
 from ..models.loaded import LoadedModel
 from ..session.connection import Connection, Message
-from ..session.request import Chunk, Output, StreamRequest
+from ..session.request import StreamRequest
 from ..session.session import Session
 from ..streams.stream import InputOptions
+from .audio_body import AudioBody
 from .bodies import disconnected
 from .dialect import gateway_of, route_of
 from .errors import refusal
+from .held_file import HeldFile
 
 MAX_WAIT_SECONDS = 100  # moshi-server waits as long.
-FileType = Literal["mp3", "opus", "aac", "flac", "wav", "pcm"]
-MEDIA_TYPES: dict[FileType, str] = {
-    "mp3": "audio/mpeg",
-    "opus": "audio/ogg",
-    "aac": "audio/aac",
-    "flac": "audio/flac",
-    "wav": "audio/wav",
-    "pcm": "audio/pcm",
-}
-
-
-class AudioBody:
-    """An audio file as it is made. A dialect with an envelope for the bytes overrides `wrap` and `ending`."""
-
-    def __init__(self, type: FileType = "wav", rate: int = SAMPLE_RATE, speed: float = 1) -> None:
-        self.format = AudioFormat("pcm_s16le" if type == "wav" or type == "pcm" else type, rate, speed)
-        self.media_type = MEDIA_TYPES[type]
-        self._header = streaming_wav_header(rate) if type == "wav" else b""
-
-    def translate(self, outputs: list[Output]) -> list[bytes]:
-        if not (data := b"".join(output.data for output in outputs if isinstance(output, Chunk))):
-            return []
-        header, self._header = self._header, b""
-        return [self.wrap(header + data)]
-
-    def wrap(self, data: bytes) -> bytes:
-        return data
-
-    def ending(self, frames: int) -> bytes:
-        return b""
 
 
 class SpeechResponse(Response):
@@ -65,17 +35,31 @@ class SpeechResponse(Response):
         input: InputOptions,
         body: AudioBody,
         headers: Mapping[str, str] | None = None,
+        background: bool | None = True,  # With `None`, a short text is live if there is room.
+        id_header: str = "x-request-id",  # where the dialect's clients look for the stream's id
         **more: Any,  # fields of `StreamRequest`
     ) -> None:
         super().__init__()
-        max_queue = gateway_of(request).settings.max_queue
-        admission = Admission(background=True, max_wait=MAX_WAIT_SECONDS, max_ahead=max_queue)
-        self._stream = StreamRequest(model, input, admission, format=body.format, is_file=True, **more)
         self._request, self._content, self._audio = request, content, body
-        self._own_headers = headers or {}
+        self._own_headers, self._id_header = headers or {}, id_header
+        self._gateway = gateway_of(request)
+        if background is None:
+            background = not self._may_be_live(model)
+        admission = Admission(
+            background=background, max_wait=MAX_WAIT_SECONDS, max_ahead=self._gateway.settings.max_queue
+        )
+        self._stream = StreamRequest(model, input, admission, format=body.format, is_file=True, **more)
+
+    def _may_be_live(self, model: LoadedModel) -> bool:
+        """Nobody listens to a whole file while it is being made."""
+        gateway, format = self._gateway, self._audio.format
+        if self._audio.is_whole or len(self._content) > gateway.settings.max_live_text:
+            return False
+        has_converter = not format.is_slow or gateway.conversions.has_room(None)
+        return has_converter and model.allocator.has_room_for_live(format.speed)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        gateway, link = gateway_of(self._request), _ResponseLink(send)
+        gateway, link = self._gateway, _ResponseLink(send)
         connection, session = Connection(gateway, link, str(route_of(self._request))), None
         try:
             self._stream.model.check_serving()
@@ -84,6 +68,8 @@ class SpeechResponse(Response):
                 link.headers = {
                     "content-type": self._audio.media_type,
                     "x-request-id": session.id,
+                    self._id_header: session.id,
+                    "x-sample-rate": str(self._audio.format.coded_rate),
                     "x-accel-buffering": "no",  # for nginx
                     **self._own_headers,
                 }
@@ -96,10 +82,30 @@ class SpeechResponse(Response):
     async def _speak(self, connection: Connection, session: Session, link: "_ResponseLink") -> None:
         await session.add_whole(self._content)
         self._content = ""  # The stream keeps what it needs, in far less memory.
-        await connection.deliver(session, self._audio.translate)
+        if not (self._audio.is_whole and await self._send_whole(connection, session, link)):
+            await connection.deliver(session, self._audio.translate)
         link.is_complete = True
-        connection.send(self._audio.ending(session.frames))
+        connection.send(self._audio.ending(session))
         await connection.wait_until_sent()
+
+    async def _send_whole(self, connection: Connection, session: Session, link: "_ResponseLink") -> bool:
+        """If the file grows too large to hold, it sends what it has with no length, and returns false."""
+        body, is_whole = self._audio, True
+        with closing(HeldFile(self._gateway)) as file:
+            async with aclosing(session.outputs()) as batches:
+                async for outputs in batches:
+                    await file.add(body.file_bytes(outputs))
+                    if file.is_too_large:
+                        is_whole = False
+                        break
+            if is_whole and body.is_bare:
+                link.headers["content-length"] = str(file.size)
+            async for piece in file.pieces():
+                if is_whole and not link.has_started:
+                    piece = body.with_length(piece, session.seconds)
+                connection.send(body.wrap(piece))
+                await connection.wait_until_sent()
+        return is_whole
 
 
 class _ResponseLink:

@@ -17,7 +17,7 @@ from websockets.protocol import OPEN
 
 from ...common.errors import RequestError
 from ..models.meter import note_refusal
-from ..streams.caller import Budget, Pool
+from ..streams.caller import ALLOWANCE_BYTES, Budget, Pool
 
 EXTENSION = "voxtick.link"
 # A frame's first byte, for a message that is whole, and the bit of its second byte that says it is masked.
@@ -41,6 +41,7 @@ class SocketLink(WebSocketsSansIOProtocol):
         """`patience` is for the answer to a close, which comes once the client has read all its audio."""
         super().__init__(*arguments, **options)
         self.close_timeout = max(self.close_timeout, patience)
+        self.owes_key = False  # It may not use the server's budget yet.
         self._shortcut: Shortcut | None = None
         self._header = b""  # the start of a frame whose length has yet to arrive
         self._owed = 0  # bytes of the frame that the usual parser is in the middle of
@@ -144,6 +145,8 @@ class SocketLink(WebSocketsSansIOProtocol):
 
     def _charge(self, size: int) -> None:
         try:
+            if self.owes_key and self._arriving + size > ALLOWANCE_BYTES:
+                raise RequestError(f"a message with a key may have {ALLOWANCE_BYTES} bytes at most", "limit")
             self._budget.charge(size)
             self._arriving += size
         except RequestError as error:

@@ -23,7 +23,8 @@ from voxtick.engine.models.phrase import model
 from voxtick.engine.models.phrase.alignment import word_spans
 from voxtick.engine.models.piper.family import PIPER
 from voxtick.engine.models.piper.voices import PIPER_VOICE, download_piper_voice
-from voxtick.gateway.audio.encoding import streaming_wav_header, to_s16le
+from voxtick.gateway.audio.encoding import to_s16le
+from voxtick.gateway.audio.headers import wav_header
 from voxtick.voices.formats import VoiceFile
 
 MIMI = "kyutai/mimi"
@@ -107,7 +108,7 @@ def published_mimi():
 
 def test_float16_adds_little_noise_to_the_published_mimi(published_mimi, piper_server, tmp_path):
     pcm = piper_server.say("Good morning.", seed=1).pcm
-    (tmp_path / "speech.wav").write_bytes(streaming_wav_header() + to_s16le(pcm))
+    (tmp_path / "speech.wav").write_bytes(wav_header() + to_s16le(pcm))
     decibels = signal_to_noise(MIMI, "cpu", tmp_path / "speech.wav")
     assert 80 > decibels["float16"] > 50 > decibels["bfloat16"] > 25
 
@@ -120,7 +121,7 @@ def test_speech_survives_the_published_mimi_and_its_codes_are_those_of_transform
     spoken = [piper_server.say(text, seed=1).pcm for text in SENTENCES[:2]]
     # On a busy machine the second stream would wait for the first, for longer than the queue allows.
     with running_server("--model", MIMI, "--n-q", 8, overload=True) as server, server.native() as socket:
-        bodies = [streaming_wav_header() + to_s16le(pcm) for pcm in spoken]
+        bodies = [wav_header() + to_s16le(pcm) for pcm in spoken]
         clips = [
             server.http("POST", "/v1/models/mimi/encode", content=body).json()["codes"] for body in bodies
         ]

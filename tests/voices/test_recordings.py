@@ -8,7 +8,8 @@ import pytest
 from support.voice_files import encoded, talk
 
 from voxtick.common.errors import RequestError
-from voxtick.gateway.audio.encoding import streaming_wav_header, to_s16le
+from voxtick.gateway.audio.encoding import to_s16le
+from voxtick.gateway.audio.headers import wav_header
 from voxtick.voices.recording import Recording, read_recording
 
 
@@ -41,7 +42,7 @@ def test_an_ordinary_clip_is_unchanged_also_when_stored_or_streamed():
     pcm = read(encoded(talk(10)))
     np.testing.assert_allclose(pcm, talk(10), atol=1e-4)
     np.testing.assert_array_equal(read(Recording(pcm).to_file()), pcm)
-    np.testing.assert_allclose(read(streaming_wav_header() + to_s16le(pcm)), pcm, atol=1e-4)
+    np.testing.assert_allclose(read(wav_header() + to_s16le(pcm)), pcm, atol=1e-4)
 
 
 def test_an_mp3_may_have_a_bad_frame():

@@ -8,11 +8,12 @@ from pydantic import BaseModel
 
 from ...settings import Settings
 from ...web.access import KEY
+from ...web.audio_body import AudioBody
 from ...web.bodies import read_json
 from ...web.dialect import gateway_of, route_of
 from ...web.errors import probe_readiness
 from ...web.openapi import audio_responses, error_responses, json_body
-from ...web.speech_response import AudioBody, SpeechResponse
+from ...web.speech_response import SpeechResponse
 from . import socket
 
 
@@ -45,7 +46,7 @@ async def tts_streaming(request: Request) -> Response:
     model = gateway.models.find(gateway.settings.moshi_paths[str(route_of(request))])
     voice, _ = model.voices.library.or_default(body.voice)
     options = gateway.settings.moshi_text_options(body.language)
-    return SpeechResponse(request, model, body.text, options, AudioBody(), voices=[voice])
+    return SpeechResponse(request, model, body.text, options, AudioBody.of_type("wav"), voices=[voice])
 
 
 def router_for(settings: Settings) -> APIRouter:

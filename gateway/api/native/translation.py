@@ -8,12 +8,13 @@ from ....common.turns import Steps
 from ....engine.interface.slots import MISSING_WORDS
 from ...audio.format import AudioFormat
 from ...models.admission import Admission
+from ...session.contexts import ContextId
 from ...session.gateway import Gateway
 from ...session.request import Chunk, Output, StreamRequest
 from ...streams.code_input import CodeOptions
 from ...streams.events import Spoken, Starved
 from ...text.pronunciations import Pronunciations
-from .wire import ContextId, Open
+from .wire import Open
 
 Fields = dict[str, Any]  # of a message to the client
 
@@ -25,8 +26,7 @@ def stream_request(gateway: Gateway, message: Open) -> Steps[StreamRequest]:
     settings, model = gateway.settings, gateway.models.find(message.model)
     if message.voice and message.voices:
         raise RequestError("give voice or voices, not both")
-    if len(message.voices) > model.info.most_speakers:
-        raise RequestError("this model speaks in one voice at a time")
+    model.check_speakers(len(message.voices))
     input = settings.text_options(message.language, keep_markup=message.keep_markup)
     if model.info.codes or message.id_offset is not None:
         input = CodeOptions(model.code_format(), message.id_offset)

@@ -13,12 +13,11 @@ from ....engine.interface.code_format import MAX_ID
 from ....engine.interface.config import explain
 from ....engine.interface.slots import Sampling
 from ...audio.format import Encoding
+from ...session.contexts import MAX_ID_CHARACTERS, ContextId, is_context_id
 from ...text.markup.kinds import MarkupKind
 from ...text.pronunciations import Respellings
 from ...web import decoding
 
-MAX_CONTEXT_CHARACTERS = 256
-ContextId = str | int
 Speed = Annotated[float, Field(ge=0.5, le=2)]
 SampleRate = Annotated[int, Field(ge=8000, le=48_000)]
 IdOffset = Annotated[int, Field(ge=0, le=MAX_ID)]
@@ -85,24 +84,18 @@ def decode(frame: str | bytes, limit: int) -> tuple[ContextId, dict[str, Any] | 
         decoding.check_size(frame, limit)
         fields = decoding.decode(frame)
     except RequestError as too_large:
-        if _is_context(context := decoding.field_of(frame, "context")):
+        if is_context_id(context := decoding.field_of(frame, "context")):
             return context, too_large.with_traceback(None)
         raise
     if not isinstance(fields, dict):
         raise RequestError(
             "bad message: a text frame must be a JSON object, and a binary frame a msgpack map"
         )
-    if not _is_context(context := fields.pop("context", None)):
+    if not is_context_id(context := fields.pop("context", None)):
         raise RequestError(
-            f"bad message: context must be an integer, or at most {MAX_CONTEXT_CHARACTERS} characters"
+            f"bad message: context must be an integer, or at most {MAX_ID_CHARACTERS} characters"
         )
     return context, fields
-
-
-def _is_context(value: Any) -> bool:
-    if type(value) is int:
-        return abs(value) < 2**63
-    return type(value) is str and len(value) <= MAX_CONTEXT_CHARACTERS
 
 
 def parse(fields: dict[str, Any]) -> ClientMessage:

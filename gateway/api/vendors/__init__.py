@@ -1,0 +1,1 @@
+"""What the dialects of the hosted speech services have in common."""

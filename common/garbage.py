@@ -10,6 +10,10 @@ from pathlib import Path
 # sockets open, a collection of the older generations stops every stream for a third of a second.
 RARE_THRESHOLDS = (5000, 300, 1)
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # glibc's names for its settings
+LARGEST_HEAP_BLOCK = 32 * 2**20  # the most that glibc allows
+MOST_KEPT_BYTES = 2**30
+
 
 def freeze_startup_objects() -> None:
     """Call once start-up is over, so that full collections skip all that it made.
@@ -37,10 +41,28 @@ def break_cycles_of(owner: object) -> None:
             held.clear()
 
 
+def share_one_heap() -> None:
+    """Call it before any thread starts, or glibc gives each a heap of its own.
+
+    What is freed in such a heap is of no use to other threads, and `return_freed_memory` misses its top.
+    """
+    _call_glibc("mallopt", M_ARENA_MAX, 1)
+
+
+def keep_freed_memory() -> None:
+    """Large blocks are reused without page faults. They stay resident until `return_freed_memory`."""
+    _call_glibc("mallopt", M_MMAP_THRESHOLD, LARGEST_HEAP_BLOCK)
+    _call_glibc("mallopt", M_TRIM_THRESHOLD, MOST_KEPT_BYTES)
+
+
 def return_freed_memory() -> None:
     """glibc keeps what was freed between blocks that are still in use."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    _call_glibc("malloc_trim", 0)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    if function := getattr(ctypes.CDLL(None), name, None):  # Other C libraries may lack it.
+        function(*arguments)
 
 
 def return_file_pages(address: int) -> None:

@@ -170,6 +170,9 @@ class SlotModel(Protocol):
     def compute(self, slots: list[int]) -> None:
         """Start work outside the tick for these computing slots, which come most urgent first."""
 
+    def on_idle(self) -> None:
+        """A worker calls this a few times a second while no slot is computing or has a step to take."""
+
     def time_tick(self, rows: int) -> float:
         """The seconds that a tick of so many speaking slots takes with empty contexts. It changes no slot.
 

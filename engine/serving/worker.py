@@ -17,7 +17,7 @@ import numpy as np
 
 from ...common import logs
 from ...common.errors import RequestError, SetupError, VoxtickError, first_line
-from ...common.garbage import freeze_startup_objects
+from ...common.garbage import freeze_startup_objects, share_one_heap
 from ...common.ipc import READ_BYTES, MessageReader, pack
 from ...common.process import become_child
 from ..interface.messages import (
@@ -89,8 +89,11 @@ class Worker:
                 wait = ALIVE_SECONDS
             elif self._tick():
                 wait = 0
+            elif self._scheduler.computing:
+                wait = POLL_SECONDS
             else:
-                wait = POLL_SECONDS if self._scheduler.computing else ALIVE_SECONDS
+                self._model.on_idle()
+                wait = ALIVE_SECONDS
 
     def _obey(self, command: Command) -> None:
         match command:
@@ -195,6 +198,7 @@ def _read(gateway: socket.socket, inbox: "queue.SimpleQueue[Any]") -> None:
 
 
 def main(socket_descriptor: int, pcm_descriptor: int) -> None:
+    share_one_heap()
     become_child()
     gateway = socket.socket(fileno=socket_descriptor)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()

@@ -47,12 +47,12 @@ def call(server, rng):
 
 
 def least_megabytes(gateway):
-    """Of each process, over a minute. A phrase or a message that is being worked on comes and goes."""
-    least, ends_at = {}, time.monotonic() + 60
+    """Of each process, over a minute. What is being worked on comes and goes, and the lulls are short."""
+    least, ends_at = dict.fromkeys((gateway, *gateway.children()), math.inf), time.monotonic() + 60
     while time.monotonic() < ends_at:
-        time.sleep(0.2)
-        for each in (gateway, *gateway.children()):
-            least[each] = min(least.get(each, math.inf), each.memory_info().rss / 2**20)
+        time.sleep(0.02)
+        for each in least:
+            least[each] = min(least[each], each.memory_info().rss / 2**20)
     return list(least.values())
 
 

@@ -31,6 +31,11 @@ class Cores:
         self._given_up = deque[Job]()  # Any thread may add to it.
         self._clock = 0.0, time.monotonic(), 1.0  # its reading, the time of that, and its rate since
 
+    @property
+    def are_idle(self) -> bool:
+        """A phrase that has been stopped counts until its thread has ended."""
+        return all(job.is_done or not job.is_running for job in self._running)
+
     def clock(self) -> float:
         """It runs slow while more phrases run than there are cores, so that it tells what each one costs."""
         reading, at, rate = self._clock

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from ....common.errors import RequestError, SetupError, first_line
-from ....common.garbage import return_freed_memory
+from ....common.garbage import keep_freed_memory, return_freed_memory
 from ....voices.files import check_file
 from ....voices.formats import FileFormat, Prepared, Raw, VoiceFile
 from ...interface.capacity import BUSY_SHARE
@@ -46,6 +47,7 @@ MAX_VARIATION = 1.5
 SLOTS_PER_CORE = 8  # if no number is given
 GIVE_WAY_SECONDS = 2.0  # After a piece this long, a listener can wait while other phrases have a turn.
 PHRASES_REMEMBERED = 32  # whose costs give the estimate of capacity
+RETURN_MEMORY_SECONDS = 15.0  # at most this often, since the next phrases pay for it in page faults
 SETTINGS = frozenset({"seed", "temperature"})
 
 
@@ -111,6 +113,8 @@ class PhraseModel(SlotModel):
         self._cores = Cores(CORES)
         self._costs: deque[tuple[float, int]] = deque(maxlen=PHRASES_REMEMBERED)  # seconds, frames
         self._open: dict[int, _Slot] = {}
+        keep_freed_memory()
+        self._memory_returned_at = -math.inf
 
     @property
     def most_streams(self) -> float:
@@ -181,6 +185,12 @@ class PhraseModel(SlotModel):
                 job.is_first = not state.frames_spoken
                 job.is_outsized = isinstance(entry, _Rest) or is_outsized(entry.words)
         self._cores.grant([state.job for state in states if state.job])
+
+    def on_idle(self) -> None:
+        """Gives back what past phrases used, or the worker would stay as large as at its busiest moment."""
+        if self._cores.are_idle and time.monotonic() - self._memory_returned_at >= RETURN_MEMORY_SECONDS:
+            return_freed_memory()
+            self._memory_returned_at = time.monotonic()
 
     def tick(self, slots: list[int]) -> Callable[[], Tick]:
         tick, frames = Tick(), []

@@ -57,6 +57,8 @@ def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     # Several phrases run at once, and a spinning thread would take their time.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.enable_mem_pattern = False  # With a plan for each length of phrase, memory keeps growing.
+    # An arena holds on to the most that its session ever needed. The heap is shared, and can shrink.
+    options.enable_cpu_mem_arena = False
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 

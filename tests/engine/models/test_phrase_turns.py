@@ -144,3 +144,18 @@ def test_phrases_that_are_silent_or_waste_time_do_not_lower_the_capacity(model, 
     assert model.most_streams == math.inf
     speak_all(model, voice, [Word("Hello.")] * 8)
     assert model.most_streams < math.inf
+
+
+def test_memory_is_returned_only_between_phrases_and_not_each_time(model, speaker, voice, monkeypatch):
+    returns = []
+    monkeypatch.setattr(model_module, "return_freed_memory", lambda: returns.append(1))
+    begin(model, voice, "hang", [0])
+    drive_until(model, [0], lambda: speaker.threads["hang"])
+    model.free(0)
+    model.on_idle()
+    assert not returns
+    speaker.go_on.set()
+    speaker.threads["hang"][0].join()
+    model.on_idle()
+    model.on_idle()
+    assert len(returns) == 1

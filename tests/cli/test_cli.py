@@ -34,14 +34,16 @@ def test_the_flags_are_pinned():
 
     assert flags("serve") == flags("worker")
     assert flags("serve") == (
-        "--config --honor-n-q --model --name --voices --default-voice --voice-encoder --prefetch-voices "
-        "--slots --max-rows --cache-mb --overload --device --cpu --dtype --codec-dtype --n-q --eager "
+        "--config --honor-n-q --model --name --voices --default-voice --alias --voice-encoder "
+        "--prefetch-voices --slots --max-rows --cache-mb --overload --device --cpu --dtype "
+        "--codec-dtype --n-q --eager "
         "--temperature --cfg --padding-bonus --host --addr -a --port -p --api-key --admin-key --no-auth "
         "--allow-origin --model-root --hub-owner --log-format --log-level --log -l --silent --log-text "
         "--honor-cfg-alpha --language --pronunciations --keep-markup --fade --max-lead --reserve-for "
-        "--flush-after-sentence --flush-after-word --max-message-bytes --max-upload-bytes --max-encode "
-        "--max-word --max-queued-text --socket-budget-mb --server-budget-mb --max-pause --max-contexts "
-        "--max-sockets --max-queue --queue-timeout --max-buffered --send-timeout --header-timeout "
+        "--flush-after-sentence --flush-after-word --max-message-bytes --max-upload-bytes --max-file-mb "
+        "--max-encode --max-word --max-queued-text --socket-budget-mb --server-budget-mb --max-pause "
+        "--max-contexts --max-sockets --max-queue --queue-timeout --vendor-queue-timeout --max-live-text "
+        "--max-buffered --send-timeout --header-timeout "
         "--idle-timeout --max-models --tick-timeout --load-timeout --restart-wait --drain-timeout"
     )
     assert flags("say") == (

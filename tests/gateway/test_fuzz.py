@@ -140,6 +140,14 @@ OPERATIONS = [
     *(("GET", path) for path in ("/api/build_info", "/api/modules_info", "/v1/models/{name}")),
     *(("POST", path) for path in ("/api/tts_streaming", "/v1/audio/speech", "/v1/models/{name}/invoke")),
     *(("POST", f"/v1/models/{{name}}/{action}") for action in ("encode", "decode")),
+    *(("GET", path) for path in ("/health", "/v1/audio/voices", "/v1/audio/models")),
+    *(("GET", path) for path in ("/voices", "/voices/{id}", "/v2/voices")),
+    *(("POST", path) for path in ("/tts/bytes", "/tts/sse", "/v1/speak")),
+    *(
+        ("POST", f"/v1/text-to-speech/{{voice}}{stream}{times}")
+        for stream in ("", "/stream")
+        for times in ("", "/with-timestamps")
+    ),
     *((method, f"/v1/{what}/{{name}}") for method in ("PUT", "DELETE") for what in ("models", "voices")),
 ]
 TAKE_JSON = [each for each in OPERATIONS if each[0] == "POST" and "encode" not in each[1]] + [

@@ -2,6 +2,8 @@
 
 import base64
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 
 import numpy as np
 import openai
@@ -110,7 +112,15 @@ def test_a_text_with_nothing_to_say_is_still_a_file(speech, format):
     ).any()
 
 
-@pytest.mark.parametrize("format", ["mp3", "opus", "aac", "flac", "wav", "pcm"])
+def test_a_request_for_a_whole_file_frees_its_slot_if_it_is_dropped(hum_server):
+    body = json.dumps({"input": "word " * 39_000, "response_format": "flac"})
+    with closing(HTTPConnection("127.0.0.1", hum_server.port)) as connection:
+        connection.request("POST", "/v1/audio/speech", body, {"Authorization": f"Bearer {KEY}"})
+        hum_server.wait_for(used=1)
+    hum_server.wait_for(used=0)
+
+
+@pytest.mark.parametrize("format", ["mp3", "opus", "aac", "wav", "pcm"])
 def test_audio_streams_and_a_dropped_request_frees_its_slot(hum_server, format):
     """The text would take 13 minutes to make."""
     create = client_of(hum_server).audio.speech.with_streaming_response.create

@@ -109,7 +109,7 @@ def test_uvicorn_has_an_upper_bound_and_every_name_that_the_link_uses():
     assert any(re.match(r"uvicorn.*<", each) for each in requires("voxtick"))
     ours, theirs = inspect.getsource(SocketLink), inspect.getsource(WebSocketsSansIOProtocol)
     own = {"_header", "_owed", "_shortcut", "_offer_small_messages", "_unread_pongs"}
-    own |= {"_budget", "_arriving", "_whole", "_charge", "_give_back_memory"}
+    own |= {"_budget", "_arriving", "_whole", "_charge", "_give_back_memory", "owes_key"}
     used = set(re.findall(r"(?:self|super\(\))\.(\w+)", ours)) - own
     assert len(used) > 10
     assert {name for name in used if not re.search(rf"def {name}\(|self\.{name}\b", theirs)} == set()

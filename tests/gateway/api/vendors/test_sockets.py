@@ -143,12 +143,12 @@ def test_nonsense_gets_a_clear_error_and_harms_no_other_stream(server, dial, ven
 @each_vendor
 def test_a_client_that_only_stops_reading_gives_its_slot_up_and_loses_nothing(server, dial, vendor):
     with dial(vendor.path, max_queue=1) as socket:
-        say(socket, vendor, "One two three four. " * 25)
+        say(socket, vendor, "One two three four. " * 45)
         messages = [socket.receive(), socket.receive()]
         server.wait_for(used=0)
         assert server.status()["sockets"] == 1
         messages += socket.until(**vendor.last)
-    segments = len(audio_of(messages)) // FRAME_BYTES - 100 * 4
+    segments = len(audio_of(messages)) // FRAME_BYTES - 180 * 4
     assert segments >= 2  # Each ends with one more frame.
 
 

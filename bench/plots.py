@@ -20,6 +20,7 @@ class Panel:
     levels: Mapping[str, float] = field(default_factory=dict)  # dashed lines, such as a target or a limit
     log_x: bool = False
     log_y: bool = False
+    marks: Mapping[str, float] = field(default_factory=dict)  # upright lines, by label
 
 
 def check_plot_file(file: Path) -> None:
@@ -45,6 +46,8 @@ def plot(file: Path, title: str, panels: Sequence[Panel]) -> None:
             panel.levels.items(), ("--", ":", "-.") * len(panel.levels), strict=False
         ):
             axes.axhline(level, color="gray", linestyle=style, label=label)
+        for label, x in panel.marks.items():
+            axes.axvline(x, color="green", linewidth=6, alpha=0.25, label=label)
         if panel.log_x:
             ticks = sorted({x for points in panel.series.values() for x, _ in points})
             axes.set_xscale("log")

@@ -6,9 +6,8 @@ from typing import Any
 import typer
 
 from ..common.errors import VoxtickError
-from .commands.serve import takes_serve_options
-from .options.first_models import first_models
-from .options.serve import ServeOptions
+from .commands.serve import given_options, takes_serve_options
+from .options.setup import Setup
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -17,11 +16,10 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 @takes_serve_options
 def needs_torch(context: typer.Context, **values: Any) -> None:
     try:
-        options = ServeOptions.from_values(values)
-        models, _ = first_models(options.config_file(), options.engine_settings(), None, options.name)
+        models, settings = Setup(given_options(context, values)).resolve()
     except VoxtickError:
         return  # The server will say what is wrong, and there is no need to wait for a download first.
-    may_load_others = options.model_root or options.hub_owner
+    may_load_others = settings.model_roots or settings.hub_owners
     if may_load_others or not all(load.family.is_built_in for loads in models.values() for load in loads):
         typer.echo("yes")
 

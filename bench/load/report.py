@@ -1,7 +1,7 @@
 """Shows the levels of a run, as text, as JSON and as a plot."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from rich import box
@@ -100,4 +100,7 @@ def plot_levels(file: Path, title: str, levels: list[Level], goal: Goal) -> None
         Panel(x, "% of streams", shares, {"target": goal.clean_percent}),
         Panel(x, "Streams at once, on average", concurrency),
     ]
-    plot(file, title, panels)
+    found = best(levels)
+    marks = {f"most that met the target: {found.streams}": found.streams} if found else {}
+    title += "" if found else ". No level met the target."
+    plot(file, title, [replace(panel, marks=marks) for panel in panels])

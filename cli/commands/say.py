@@ -1,20 +1,22 @@
 """`voxtick say`"""
 
 import asyncio
-from contextlib import aclosing
+from contextlib import aclosing, closing, nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
-from rich.console import Console
-from rich.progress import Progress
 
 from ...common.errors import VoxtickError
 from ...engine.interface.slots import SAMPLE_RATE
+from ...gateway.api.native.translation import Fields
 from ...gateway.api.native.wire import Open
 from ...gateway.text.languages.registry import language_of
-from ..files.output import AUDIO_FORMATS, audio_file
+from ..files.cues import TimedWord
+from ..files.output import AUDIO_FORMATS, audio_file, check_writable
+from ..files.script import Passage, parse_speakers, passages
+from ..files.subtitles import SUBTITLE_FORMATS, subtitle_file
 from ..files.text import read_pronunciations, read_text
 from ..options.shared import (
     CodebooksOption,
@@ -30,7 +32,11 @@ from ..options.shared import (
     option,
 )
 from .dry_run import spoken_words
+from .speaking_progress import SpeakingProgress
 from .speech import SpeechSource, choose_speaker, count_words
+
+# A plain WAV file holds 25 hours. These words take that long only if each takes nine seconds.
+WORDS_IN_A_WAV = 10_000
 
 
 def say(
@@ -44,6 +50,15 @@ def say(
     text: Annotated[str | None, typer.Argument(help="What to say, or - for standard input.")] = None,
     file: Annotated[Path | None, typer.Option("--file", "-f", help="A text file to say.")] = None,
     voice: Annotated[str | None, option("voice", "The voice's name.")] = None,
+    speaker: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VOICE", help="The voice for a script's lines that start `NAME:`. Repeatable."
+        ),
+    ] = None,
+    subtitles: Annotated[
+        Path | None, typer.Option(help=f"Write the words' times here too: {', '.join(SUBTITLE_FORMATS)}.")
+    ] = None,
     seed: Annotated[int | None, option("seed", "Makes the result repeat.", min=0, max=2**64 - 1)] = None,
     speed: Annotated[float, option("speed", "The pitch stays the same.", min=0.5, max=2)] = 1.0,
     language: LanguageOption = None,
@@ -65,14 +80,17 @@ def say(
         context.fail("Give the file to write with --output, or use --dry-run.")
     if output and output.suffix.lower() not in AUDIO_FORMATS:
         raise VoxtickError(f"the output's name must end in one of {', '.join(AUDIO_FORMATS)}")
+    if subtitles and subtitles.suffix.lower() not in SUBTITLE_FORMATS:
+        raise VoxtickError(f"the name of the subtitles must end in one of {', '.join(SUBTITLE_FORMATS)}")
+    check_writable(subtitles)
     if text is None or text == "-":
         text = read_text(file)
-    words = count_words(text)
+    script = passages(text, voice, parse_speakers(speaker or []))
+    words = count_words(*(passage.text for passage in script))
     language_of(language)  # before a model is loaded
     respellings = read_pronunciations(pronunciations)
     request = Open(
         encoding="pcm_f32le",
-        voice=voice,
         seed=seed,
         speed=speed,
         language=language,
@@ -81,29 +99,47 @@ def say(
         background=True,
     )
     if dry_run or output is None:
-        typer.echo(" ".join(spoken_words(context, request, text)))
+        for passage, spoken in zip(script, spoken_words(context, request, script), strict=True):
+            typer.echo(" ".join([f"{passage.speaker}:"] * bool(passage.speaker) + spoken))
         return
-    _, speaker = choose_speaker(context)
-    seconds = asyncio.run(_write(speaker, request, text, words, output))
+    seconds = asyncio.run(_write(choose_speaker(context)[1], request, script, words, output, subtitles))
     typer.echo(f"Wrote {seconds:.1f} s to {output}", err=True)
 
 
-async def _write(speaker: SpeechSource, request: Open, text: str, words: int, output: Path) -> float:
+async def _write(
+    source: SpeechSource,
+    request: Open,
+    script: list[Passage],
+    words: int,
+    output: Path,
+    subtitles: Path | None,
+) -> float:
+    """Everything goes to its file as it comes, so a book takes no more memory than its text."""
     samples = 0
-    progress = Progress(console=Console(stderr=True))
-    task = progress.add_task("Speaking", total=words)
-    try:
-        with audio_file(output, SAMPLE_RATE) as writer:
-            async with speaker as speak, aclosing(speak(request, text)) as events:
-                async for event in events:
-                    if event["type"] != "ready":  # Not sooner: loading may show download bars of its own.
-                        progress.start()
-                    if event["type"] == "audio":
-                        writer.write(pcm := np.frombuffer(event["data"], "<f4"))
-                        samples += len(pcm)
-                    elif event["type"] == "word":
-                        progress.advance(task)
-    finally:
-        if progress.live.is_started:
-            progress.stop()
+    with (
+        subtitle_file(subtitles) if subtitles else nullcontext() as cues,
+        audio_file(output, SAMPLE_RATE, may_be_huge=words / request.speed > WORDS_IN_A_WAV) as audio,
+        closing(SpeakingProgress(words)) as progress,
+    ):
+        async with source as speak:
+            requests = {each.voice: request.model_copy(update={"voice": each.voice}) for each in script}
+            for each in requests.values() if len(requests) > 1 else ():
+                async for _ in speak(each, ""):  # so that an unknown voice is not found hours later
+                    pass
+            for passage in script:
+                start_s = samples / SAMPLE_RATE
+                async with aclosing(speak(requests[passage.voice], passage.text)) as events:
+                    async for event in events:
+                        if event["type"] == "audio":
+                            audio.write(pcm := np.frombuffer(event["data"], "<f4"))
+                            samples += len(pcm)
+                        elif event["type"] == "word":
+                            progress.on_word((word := _timed(event, start_s, passage)).stop_s)
+                            if cues:
+                                cues.add(word)
     return samples / SAMPLE_RATE
+
+
+def _timed(word: Fields, offset_s: float, passage: Passage) -> TimedWord:
+    start_s, stop_s = (round(offset_s + word[name], 3) for name in ("start_s", "stop_s"))
+    return TimedWord(word["text"], word["spoken"], start_s, stop_s, passage.speaker)

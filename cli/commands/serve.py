@@ -11,8 +11,9 @@ import typer
 from ...common import logs
 from ...common.errors import SetupError
 from ...engine.models.registry import FAMILIES
-from ..options.first_models import first_models
 from ..options.serve import ServeOptions
+from ..options.setup import Setup
+from ..options.shared import voice_folders
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +27,14 @@ def takes_serve_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def given_options(context: typer.Context, values: dict[str, Any]) -> dict[str, Any]:
+    """Those from the command line or from a variable, even if they equal their defaults."""
+    sources = {name: context.get_parameter_source(name) for name in values}
+    given = {name: values[name] for name, source in sources.items() if source and source.name != "DEFAULT"}
+    given.pop("voices", None)
+    return given | ({"voices": voices} if (voices := voice_folders(values["voices"])) else {})
+
+
 @takes_serve_options
 def serve(context: typer.Context, **values: Any) -> None:
     """Serve speech over websockets and HTTP."""
@@ -33,16 +42,15 @@ def serve(context: typer.Context, **values: Any) -> None:
     from ...gateway.api.registry import DIALECTS
     from ...gateway.web import server  # FastAPI takes half a second to import.
 
-    options = ServeOptions.from_values(values)
+    setup = Setup(given_options(context, values))
+    options = setup.options
     logs.configure(
         options.log_format, "error" if options.silent else options.log_level.replace("trace", "debug")
     )
     is_worker = context.info_name == "worker"
     if is_worker and options.config is None:
         raise SetupError("voxtick worker needs --config, with a TOML file of moshi-server's")
-    file = options.config_file()
-    models, paths = first_models(file, options.engine_settings(), options.slot_count(), options.name)
-    settings = options.gateway_settings(file, paths)
+    models, settings = setup.resolve()
 
     host = options.host or ("0.0.0.0" if is_worker and settings.api_keys else "127.0.0.1")
     with server.listen(host, options.port) as listener:

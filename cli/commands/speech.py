@@ -29,11 +29,11 @@ Speak = Callable[[Open, str], AsyncGenerator[Fields, None]]
 SpeechSource = AbstractAsyncContextManager[Speak]
 
 
-def count_words(text: str) -> int:
-    """Refuses a text that cannot be spoken, before a model is loaded for it."""
-    if len(text) > Settings.max_queued_text:
+def count_words(*texts: str) -> int:
+    """Each is for one stream. It refuses what cannot be spoken, before a model is loaded for it."""
+    if any(len(text) > Settings.max_queued_text for text in texts):
         raise VoxtickError(f"the text is longer than {Settings.max_queued_text} characters: split it")
-    parts = FrontEnd(Settings().text_options()).feed(text, final=True)
+    parts = (part for text in texts for part in FrontEnd(Settings().text_options()).feed(text, final=True))
     if not (words := sum(isinstance(part, Piece) for part in parts)):
         raise VoxtickError("there is no text to say")
     return words

@@ -39,7 +39,9 @@ def whole_file(output: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def audio_file(output: Path, rate: int) -> Iterator[AudioWriter]:
+def audio_file(output: Path, rate: int, may_be_huge: bool = False) -> Iterator[AudioWriter]:
+    """`may_be_huge` leaves room in a WAV file's header for a length of over 4 GB."""
     format = AUDIO_FORMATS[output.suffix.lower()]
-    with whole_file(output) as target, closing(AudioWriter(target, *format, rate)) as writer:
+    options = {"rf64": "auto"} if may_be_huge and format[0] == "wav" else None
+    with whole_file(output) as target, closing(AudioWriter(target, *format, rate, options)) as writer:
         yield writer

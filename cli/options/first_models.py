@@ -9,7 +9,7 @@ from ...common.paths import expand
 from ...engine.interface.config import KYUTAI_MODEL, Config, parse_config
 from ...engine.interface.family import ModelFamily
 from ...engine.interface.messages import Load, Slots, loads_for
-from ...gateway.models.table import NAME_PATTERN, name_for
+from ...gateway.models.table import NAME_PATTERN, NAME_RULE, name_for
 from ...gateway.settings import MOSHI_PATH
 from .moshi_config import MoshiConfig, MoshiModule
 from .shared import choose_model
@@ -25,19 +25,25 @@ def first_models(
 ) -> tuple[dict[str, list[Load]], dict[str, str | None]]:
     """The models by name, and which of them each of moshi-server's paths serves. The first is the default."""
     if name is not None and not re.fullmatch(NAME_PATTERN, name):
-        raise SetupError("--name takes 1 to 64 letters, digits, dots, dashes and underscores")
+        raise SetupError(f"--name takes {NAME_RULE}")
     models: dict[str, list[Load]] = {}
     paths: dict[str, str | None] = {}
     for module in file.modules:
         family, config = _choose(module, options)
-        own = name_for(module.name) if models else name or _name_of(family, config)
-        if own in models:
-            raise SetupError(f"two models would be named {own!r}: rename a module")
+        own = name_for(module.name) if len(file.modules) > 1 else _name_of(family, config)
         paths[module.path] = own if models else None
-        models[own] = loads_for(family, config, slots or module.slots)
+        add_model(models, (not models and name) or own, loads_for(family, config, slots or module.slots))
     for warning in file.warnings:
         logger.warning("%s", warning)
     return models, paths | {MOSHI_PATH: paths.get(MOSHI_PATH)}
+
+
+def add_model(models: dict[str, list[Load]], name: str, loads: list[Load]) -> None:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise SetupError(f"a model's name is {NAME_RULE}, and not {name!r}")
+    if name in models:
+        raise SetupError(f"two models would be named {name!r}: rename one in the config file")
+    models[name] = loads
 
 
 def _choose(module: MoshiModule, options: dict[str, Any]) -> tuple[ModelFamily, Config]:

@@ -1,19 +1,18 @@
 """Reads moshi-server's TOML files."""
 
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ...common.errors import SetupError, first_line
+from ...common.errors import SetupError
 from ...common.hub import FILE_SCHEME, parse_address
 from ...engine.interface.config import Config, explain
 from ...engine.interface.slots import MAX_SLOTS, SPEAKER_TOKENS
 from ...gateway.settings import MOSHI_PATH
-from ..files.text import read_text
 
+MOSHI_KEYS = {"modules", "authorized_ids", "static_dir", "log_dir", "instance_name"}  # which mark its files
 # The engine accepts these for moshi-server's sake, and the server does nothing with them.
 IDLE_ENGINE_KEYS = {"log_folder", "interleaved_text_only", "debug"}
 
@@ -31,7 +30,6 @@ class MoshiConfig:
     keys: tuple[str, ...] = ()
     modules: tuple[MoshiModule, ...] = (MoshiModule(),)
     warnings: tuple[str, ...] = ()
-    aliases: tuple[str, ...] = ()  # as `--alias` takes them
 
 
 class _File(BaseModel):
@@ -39,7 +37,6 @@ class _File(BaseModel):
 
     authorized_ids: list[str] = []
     modules: dict[str, dict[str, Any]] = {}
-    alias: dict[str, str] | list[str] = []  # voxtick's own
 
 
 class _PyModule(BaseModel):
@@ -53,10 +50,10 @@ class _PyModule(BaseModel):
     py: dict[str, Any] = {}
 
 
-def read_moshi_config(path: Path, honor_n_q: bool) -> MoshiConfig:
+def parse_moshi_config(path: Path, written: dict[str, Any], honor_n_q: bool) -> MoshiConfig:
     place = ""
     try:
-        file = _File.model_validate(tomllib.loads(read_text(path)))
+        file = _File.model_validate(written)
         unused, notes, modules = list(file.model_extra or ()), [], []
         for name, table in file.modules.items():
             if (kind := table.get("type")) != "Py":
@@ -74,23 +71,16 @@ def read_moshi_config(path: Path, honor_n_q: bool) -> MoshiConfig:
                     "codebook. Pass --honor-n-q for faster and rougher speech"
                 )
             modules.append(MoshiModule(name, module.path, module.batch_size, engine))
-    except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"{path} is not TOML: {first_line(error)}") from None
     except ValidationError as error:
-        raise SetupError(f"{path}: {place}{explain(error)}") from None
-    if file.alias and not file.modules:
-        modules = [MoshiModule()]
+        raise SetupError(place + explain(error)) from None
     if not modules:
         has = ", ".join(f"{name} ({table.get('type')})" for name, table in file.modules.items()) or "none"
-        raise SetupError(
-            f"{path} has no module of type 'Py', which is the one for text to speech. It has {has}"
-        )
+        raise SetupError(f"it has no module of type 'Py', which is the one for text to speech. It has {has}")
     if len({module.path for module in modules}) < len(modules):
-        raise SetupError(f"{path}: two modules have the same path")
+        raise SetupError("two modules have the same path")
     notes += [f"not using {', '.join(unused)}"] * bool(unused)
-    aliases = map("=".join, file.alias.items()) if isinstance(file.alias, dict) else file.alias
     warnings = tuple(f"{path}: {note}" for note in notes)
-    return MoshiConfig(tuple(file.authorized_ids), tuple(modules), warnings, tuple(aliases))
+    return MoshiConfig(tuple(file.authorized_ids), tuple(modules), warnings)
 
 
 def _engine_settings(module: _PyModule) -> tuple[dict[str, Any], list[str]]:

@@ -18,7 +18,7 @@ from ...gateway.settings import Settings
 from ...gateway.text.languages.registry import language_of
 from ...gateway.text.pronunciations import Pronunciations
 from ..files.text import read_pronunciations
-from .moshi_config import MoshiConfig, read_moshi_config
+from .moshi_config import MoshiConfig
 from .shared import (
     CodebooksOption,
     DtypeOption,
@@ -32,7 +32,6 @@ from .shared import (
     VoicesOption,
     markup_kinds,
     option,
-    voice_folders,
 )
 
 ENGINE = Config()
@@ -47,8 +46,8 @@ ENGINE_KEYS = {"model": "hf_repo", "voices": "voice_folder", "temperature": "tem
 class ServeOptions:
     """Each field but `gateway` is an option. `Settings` declares those that reach the gateway unchanged."""
 
-    config: Annotated[Path | None, Option("A TOML file of moshi-server's. Options override it.")] = None
-    honor_n_q: Annotated[bool, Option("Use that file's n_q, which moshi-server ignores.")] = False
+    config: Annotated[Path | None, Option("A TOML file, ours or moshi-server's. Options override it.")] = None
+    honor_n_q: Annotated[bool, Option("Use the n_q in moshi-server's file, which that ignores.")] = False
     model: ModelOption = None
     name: Annotated[str | None, Option("The model's name. Default: the last part of --model.")] = None
     voices: VoicesOption = None
@@ -128,14 +127,9 @@ class ServeOptions:
         gateway = {name: value for name, value in values.items() if name not in own}
         return cls(**{name: values[name] for name in values.keys() & own}, gateway=gateway)
 
-    def config_file(self) -> MoshiConfig:
-        return read_moshi_config(self.config, self.honor_n_q) if self.config else MoshiConfig()
-
     def engine_settings(self) -> dict[str, Any]:
         """Only what the user has set, so that the rest can come from a config file."""
-        options = replace(
-            self, voices=voice_folders(self.voices) or None, device="cpu" if self.cpu else self.device
-        )
+        options = replace(self, device="cpu") if self.cpu else self
         given = {
             ENGINE_KEYS.get(each.name, each.name): value
             for each in fields(options)
@@ -166,7 +160,7 @@ class ServeOptions:
             model_roots=tuple(map(str, self.model_root or ())),
             hub_owners=tuple(self.hub_owner or ()),
             moshi_paths=moshi_paths,
-            aliases=dict(map(_parse_alias, [*file.aliases, *(self.alias or ())])),
+            aliases=dict(map(_parse_alias, self.alias or ())),
             slots=self.slot_count() or file.modules[0].slots,
             language=self.language,
             pronunciations=self.pronunciations and Pronunciations(read_pronunciations(self.pronunciations)),

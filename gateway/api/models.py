@@ -2,43 +2,26 @@
 
 import asyncio
 import re
-from typing import Annotated, Literal
+from typing import Literal
 
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from ...common.errors import RequestError, SetupError
 from ...common.event_loop import until_first
-from ...engine.interface.config import DEVICES_PATTERN, Dtype, parse_config
+from ...engine.interface.config import parse_config
 from ...engine.interface.messages import Load, loads_for
-from ...engine.interface.slots import MAX_SLOTS
 from ..models.loaded import LoadedModel
 from ..models.sources import is_same_source
-from ..models.table import NAME_PATTERN
+from ..models.table import NAME_PATTERN, NAME_RULE
 from ..session.gateway import Gateway
 from ..web.access import ADMIN_KEY, KEY
 from ..web.bodies import read_json
 from ..web.dialect import gateway_of
 from ..web.openapi import error_responses, json_body
+from .load_request import INHERITED, LoadRequest
 
 router = APIRouter(prefix="/v1/models", tags=["models"], responses=error_responses())
-
-INHERITED = {"temp", "cfg_coef", "padding_bonus"}  # from the model that the server started with
-Address = Annotated[str, Field(min_length=1, max_length=4096)]
-
-
-class LoadRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"source": "piper"}]})
-
-    source: Address = Field(description="A Hub id, a folder, a codec's file, or `piper`.")
-    device: str | None = Field(default=None, pattern=DEVICES_PATTERN, description="Default: the server's.")
-    dtype: Dtype | None = None
-    slots: Annotated[int, Field(ge=1, le=MAX_SLOTS)] | Literal["auto"] | None = None
-    voices: Address | Annotated[list[Address], Field(max_length=16)] | None = None
-    default_voice: str | None = None
-    compile: bool | None = Field(default=None, description="`false` for no graphs and no compiled kernels.")
-    n_q: int | None = Field(default=None, ge=1)
-    cache_mb: int | None = Field(default=None, ge=1)
 
 
 class Codec(BaseModel):
@@ -93,7 +76,7 @@ async def load_model(request: Request, name: str) -> Model:
     """Answers once the model is warm and has taken over the name. Streams on the old one finish there."""
     body, gateway = await read_json(request, LoadRequest), gateway_of(request)
     if not re.fullmatch(NAME_PATTERN, name):
-        raise RequestError("a model's name is 1 to 64 letters, digits, dots, dashes and underscores")
+        raise RequestError(f"a model's name is {NAME_RULE}")
     gateway.drain.check_not_started()
     if gateway.models.is_starting:
         raise RequestError("the server is still starting", "overloaded")
@@ -127,14 +110,7 @@ async def _requests(gateway: Gateway, name: str, body: LoadRequest) -> list[Load
         usual, slots = next(iter(gateway.first_models.values())), gateway.settings.slots
         settings = usual[0].config.model_dump(include=INHERITED) | {"hf_repo": source}
     settings["device"] = ",".join(each.config.device for each in usual)
-    if body.voices is not None:
-        voices = [body.voices] if isinstance(body.voices, str) else body.voices
-        settings |= {"voice_folder": list(map(gateway.sources.voices, voices)), "default_voice": None}
-    if body.compile is not None:
-        settings["eager"] = not body.compile
-    settings |= body.model_dump(
-        include={"device", "dtype", "default_voice", "n_q", "cache_mb"}, exclude_none=True
-    )
+    settings |= body.engine_settings(gateway.sources.voices)
     # This may ask the Hub, so it comes after the checks of what is allowed, and runs in a thread.
     family = await asyncio.to_thread(gateway.families.recognise, parse_config(settings))
     if family.cpu_only and not body.device and "cuda" in settings["device"]:

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 DEFAULT = "default"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+NAME_RULE = "1 to 64 letters, digits, dots, dashes and underscores"
 
 
 def name_for(source: str) -> str:
@@ -29,6 +30,7 @@ class ModelTable:
 
     def __init__(self, load: GatewayLoad, settings: Settings) -> None:
         self.is_starting = True
+        self.awaited: set[str] = set()  # the first models, while the server starts
         self.loaded_at: dict[str, int] = {}
         self._load, self._settings = load, settings
         self._current: dict[str, LoadedModel] = {}
@@ -63,7 +65,7 @@ class ModelTable:
         raise self._unknown(name)
 
     def knows(self, name: str) -> bool:
-        return name in self._loading or self._named(name) is not None
+        return name in self._loading or name in self.awaited or self._named(name) is not None
 
     def _named(self, name: str | None) -> LoadedModel | None:
         if name is None or name == DEFAULT:

@@ -36,14 +36,13 @@ class Gateway:
         self.sockets = self.sockets_without_keys = self.uploads = 0
 
     async def load_first_models(self) -> None:
+        self.models.awaited = set(self.first_models)
         for name, requests in self.first_models.items():
             await self.models.load(name, requests)
-        self.models.is_starting = False
+        self.models.is_starting, self.models.awaited = False, set()
 
     def check_ready(self) -> None:
         self.drain.check_not_started()
-        if self.models.is_starting:
-            raise RequestError("the model is not ready", "overloaded")
         self.models.find(None).check_serving()
 
     @property

@@ -64,6 +64,10 @@ class Session:
     # Input. Each method raises `RequestError` for input that the stream cannot take. Work that outlasts a
     # turn goes on in the returned task, where an error fails the stream. Give no more until that is done.
 
+    @property
+    def is_half_full(self) -> bool:
+        return self._core.events.is_half_full
+
     def add_text(self, text: str) -> Intake:
         self.stream.meter.on_text(text)
         return self._take_in(self._core.text.add_text(text), sys.getsizeof(text))

@@ -75,6 +75,10 @@ class EventQueue:
     def __bool__(self) -> bool:
         return bool(self.pcm or self._events)
 
+    @property
+    def is_half_full(self) -> bool:
+        return 2 * self._charged > self._limit
+
     def charge(self, cost: int) -> None:
         if self._charged + cost > self._limit:
             raise RequestError(self._too_much, "limit")

@@ -277,7 +277,7 @@ def test_known_latency_stutters_and_refusals_are_found(tmp_path):
     assert f"{level['refused']} × 'no free channels'" in done.stdout
     assert "4 streams: misses the target" in done.stdout
     plot = (tmp_path / "load.svg").read_text()
-    assert "server p95" in plot
+    assert "server p95" in plot and "No level met the target" in plot
     assert "SECRET" not in f"{done.stdout}{done.stderr}{results}{plot}"
 
 

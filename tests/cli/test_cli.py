@@ -47,8 +47,8 @@ def test_the_flags_are_pinned():
         "--idle-timeout --max-models --tick-timeout --load-timeout --restart-wait --drain-timeout"
     )
     assert flags("say") == (
-        "--output -o --dry-run text --file -f --voice --seed --speed --language --pronunciations "
-        "--keep-markup --url --api-key "
+        "--output -o --dry-run text --file -f --voice --speaker --subtitles --seed --speed --language "
+        "--pronunciations --keep-markup --url --api-key "
         "--model --voices --device --dtype --codec-dtype --n-q"
     )
     assert flags("bench", "step") == (

@@ -7,8 +7,8 @@ from support.serving import KEY, assert_fails, run, running_server
 from websockets import InvalidStatus
 
 from voxtick.cli.options import shared as options
+from voxtick.cli.options.config_file import read_config
 from voxtick.cli.options.first_models import first_models
-from voxtick.cli.options.moshi_config import read_moshi_config
 from voxtick.common.errors import SetupError
 from voxtick.engine.models.kyutai.checkpoint import files
 
@@ -52,7 +52,7 @@ def settle(tmp_path, monkeypatch, caplog):
         monkeypatch.setattr(options, "has_gpu", lambda: gpu)
         caplog.set_level(logging.INFO)
         (tmp_path / "tts.toml").write_bytes(text.encode(encoding))
-        models, _ = first_models(read_moshi_config(tmp_path / "tts.toml", honor_n_q), given, None, None)
+        models, _ = first_models(read_config(tmp_path / "tts.toml", honor_n_q).moshi, given, None, None)
         ((name, (load,)),) = models.items()
         return name, load.slots, load.config
 
@@ -136,6 +136,7 @@ def test_a_worker_serves_each_module_at_its_path_with_the_files_keys(tmp_path):
             "/api/tts_streaming": "3",
             "/api/second": "1",
         }
+        assert server.http("GET", "/v1/models").json()["models"] == ["speech", "second"]
         assert server.say("Hello.").words == server.say("Hello.", path="/api/second", key="another").words
         assert server.metric("voxtick_streams_ended_total", model="second") == 1
         with pytest.raises(InvalidStatus, match="401"):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-SOURCE = ("bench", "cli", "common", "engine", "gateway", "voices")
+SOURCE = ("bench", "cli", "common", "engine", "gateway", "local", "voices")
 MOST_FILES = 20
 
 
@@ -26,4 +26,4 @@ def test_only_the_registry_and_one_route_name_a_family_outside_its_folder():
         and "piper" not in file.parts
         and b"piper" in (ROOT / file).read_bytes().lower()
     }
-    assert naming == {"engine/models/registry.py", "gateway/api/models.py"}
+    assert naming == {"engine/models/registry.py", "gateway/api/load_request.py"}

@@ -54,7 +54,7 @@ def test_a_copy_that_was_installed_from_git_serves_without_a_compiler(source, ch
 
     where = [python, "-c", "import voxtick.engine; print(voxtick.engine.__file__)"]
     assert subprocess.check_output(where, cwd=tmp_path, text=True).startswith(str(packages))
-    for folder in ("bench", "cli", "common", "engine", "gateway", "voices"):
+    for folder in ("bench", "cli", "common", "engine", "gateway", "local", "voices"):
         assert files_in(packages / "voxtick" / folder) == files_in(ROOT / folder)
 
     command, no_compiler = [home / "bin" / "voxtick"], {"CXX": "/no/compiler"}

@@ -30,7 +30,7 @@ class LoadRequest(BaseModel):
         settings: dict[str, Any] = {}
         if self.voices is not None:
             voices = [self.voices] if isinstance(self.voices, str) else self.voices
-            settings |= {"voice_folder": list(map(find_voices, voices)), "default_voice": None}
+            settings["voice_folder"] = list(map(find_voices, voices))
         if self.compile is not None:
             settings["eager"] = not self.compile
         return settings | self.model_dump(

@@ -110,6 +110,8 @@ async def _requests(gateway: Gateway, name: str, body: LoadRequest) -> list[Load
         usual, slots = next(iter(gateway.first_models.values())), gateway.settings.slots
         settings = usual[0].config.model_dump(include=INHERITED) | {"hf_repo": source}
     settings["device"] = ",".join(each.config.device for each in usual)
+    if body.voices is not None:
+        settings["default_voice"] = None
     settings |= body.engine_settings(gateway.sources.voices)
     # This may ask the Hub, so it comes after the checks of what is allowed, and runs in a thread.
     family = await asyncio.to_thread(gateway.families.recognise, parse_config(settings))

@@ -285,7 +285,9 @@ def test_known_latency_stutters_and_refusals_are_found(tmp_path):
 def test_a_search_of_the_native_websocket(hum_server, tmp_path):
     options = "--search --streams 10 --max-streams 20 --seconds 1 --words 2 --target-ms 30000 --buffer-ms 100"
     server = ["--url", hum_server.url, "--api-key", KEY, "--json", tmp_path / "load.json"]
+    server += ["--plot", tmp_path / "load.svg"]
     done = run("bench", "load", *server, *options.split(), "--target-percent", 0, "--barge-in-percent", 50)
+    assert "most that met the target: 20" in (tmp_path / "load.svg").read_text()
     assert "Most streams that met the target: 20" in done.stdout, done.stderr
     assert "No level missed it" in done.stdout
     results = json.loads((tmp_path / "load.json").read_text())

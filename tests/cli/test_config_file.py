@@ -151,7 +151,8 @@ def test_a_server_has_both_models_and_an_option_beats_a_variable_which_beats_the
 def test_it_is_ready_and_speaks_while_a_second_model_loads(tmp_path):
     """That model waits for a Hub that never answers."""
     (file := tmp_path / "voxtick.toml").write_text(
-        'model = "hum"\n[models.late]\nsource = "hum"\nvoices = "hf-snapshot://a/b"\n[models.last]\nsource = "hum"'
+        'model = "hum"\n[models.late]\nsource = "hum"\nvoices = "hf-snapshot://a/b"\n'
+        '[models.last]\nsource = "hum"'
     )
     with socket.create_server(("127.0.0.1", 0)) as hub:
         hub.settimeout(PATIENCE)

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
+from support.examples import run_example
 from support.serving import PATIENCE, environment, has_ended, wait_until
 
 import voxtick
@@ -155,3 +156,9 @@ def test_the_programs_end_leaves_no_process(ending, status):
     assert (done.returncode, done.stderr) == (status, "")
     (worker,) = done.stdout.split()
     wait_until(lambda: has_ended(worker))
+
+
+def test_the_example_in_the_docs():
+    names = run_example("python.md", {'"piper"': '"hum"'})
+    assert (len(names["pcm"]), len(names["audio"])) == (17 * FRAME, 21 * 2560)
+    assert names["words"][-1] == ("pieces.", 1.28)

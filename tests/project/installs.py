@@ -98,6 +98,9 @@ def check(wheel, home, python, options):
         with urllib.request.urlopen(f"http://{address}/openapi.json") as reply:
             assert "/v1/audio/speech" in json.load(reply)["paths"]
     assert 1 < (seconds := seconds_in(home / "piper.wav")) < 5
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    run(home / "bin" / "python", "-c", example, cwd=home)
+    assert 1 < seconds_in(home / "hello.wav") < 5
 
     install(wheel, home, options)
     # Random weights in the published layout, which moshi loads.

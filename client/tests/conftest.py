@@ -1,5 +1,5 @@
 import asyncio
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 from support.serving import VOXTICK, running_server
@@ -15,6 +15,20 @@ def running():
 def server(running):
     yield running
     running.wait_for(used=0)
+
+
+@pytest.fixture(scope="session")
+def running_hum():
+    """Its audio and times are exact, and cost nothing. A busy machine must not cause a flush."""
+    flushes = "--flush-after-word", 60, "--flush-after-sentence", 60
+    with running_server("--model", "hum", *flushes, command=VOXTICK) as server:
+        yield server
+
+
+@pytest.fixture
+def hum(running_hum):
+    yield running_hum
+    running_hum.wait_for(used=0)
 
 
 class Link:
@@ -46,10 +60,22 @@ class Link:
         writer.close()
 
 
-@pytest.fixture
-async def link(server):
+@asynccontextmanager
+async def linked(server):
     link = Link(server.port)
     async with await asyncio.start_server(link.serve, "127.0.0.1") as proxy:
         link.url = f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
         yield link
         link.cut()
+
+
+@pytest.fixture
+async def link(server):
+    async with linked(server) as link:
+        yield link
+
+
+@pytest.fixture
+async def hum_link(hum):
+    async with linked(hum) as link:
+        yield link

@@ -32,11 +32,14 @@ def hum(running_hum):
 
 
 class Link:
-    """A TCP proxy to the server that can be cut."""
+    """A TCP proxy to the server that can be cut or frozen."""
 
     def __init__(self, port):
         self.connections = 0
         self.cut_after = []  # For each connection in turn, the bytes that reach the client.
+        self.refusals = 0  # connections to come that are closed at once
+        self._thawed = asyncio.Event()
+        self._thawed.set()
         self._port = port
         self._writers = []
 
@@ -44,8 +47,22 @@ class Link:
         while self._writers:
             self._writers.pop().transport.abort()
 
+    def kill(self, refusals=2**40):
+        self.refusals = refusals
+        self.cut()
+
+    def freeze(self):
+        """Connections are accepted and stay open, but nothing passes."""
+        self._thawed.clear()
+
+    def thaw(self):
+        self._thawed.set()
+
     async def serve(self, reader, writer):
         self.connections += 1
+        if self.refusals:
+            self.refusals -= 1
+            return writer.transport.abort()
         from_server, to_server = await asyncio.open_connection("127.0.0.1", self._port)
         self._writers += [writer, to_server]
         allowed = self.cut_after.pop(0) if self.cut_after else 2**40
@@ -54,6 +71,7 @@ class Link:
     async def _copy(self, reader, writer, allowed):
         with suppress(OSError):
             while allowed and (data := await reader.read(min(allowed, 2**16))):
+                await self._thawed.wait()
                 writer.write(data)
                 await writer.drain()
                 allowed -= len(data)
@@ -67,6 +85,7 @@ async def linked(server):
         link.url = f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
         yield link
         link.cut()
+        link.thaw()
 
 
 @pytest.fixture

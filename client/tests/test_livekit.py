@@ -4,29 +4,13 @@ import asyncio
 from contextlib import aclosing
 
 import pytest
-from livekit.agents import Agent, AgentSession, APIError
-from livekit.agents.types import USERDATA_TIMED_TRANSCRIPT
-from livekit.agents.voice import io
+from livekit.agents import APIError
+from livekit_calls import agent_session, hear, streaming
 from support.serving import KEY
 
 from voxtick_client.livekit import TTS
 
 TEXT = "Your total is $4.75. Thank you for calling, and have a good day."
-
-
-async def hear(stream):
-    async with stream:
-        frames = [event.frame async for event in stream]
-    words = [word for frame in frames for word in frame.userdata.get(USERDATA_TIMED_TRANSCRIPT, [])]
-    return b"".join(bytes(frame.data) for frame in frames), words
-
-
-def streaming(tts, text):
-    stream = tts.stream()
-    for start in range(0, len(text), 4):
-        stream.push_text(text[start : start + 4])
-    stream.end_input()
-    return stream
 
 
 async def test_streams_give_audio_and_timed_words(server):
@@ -59,37 +43,9 @@ async def test_nothing_to_say_is_no_error_but_a_bad_voice_is(server):
         assert not error.value.retryable
 
 
-class Speaker(io.AudioOutput):
-    """Plays at once all that it gets."""
-
-    def __init__(self):
-        super().__init__(label="speaker", capabilities=io.AudioOutputCapabilities(pause=False))
-        self.started, self.seconds = asyncio.Event(), 0.0
-
-    async def capture_frame(self, frame):
-        await super().capture_frame(frame)
-        if not self.seconds:
-            self.on_playback_started(created_at=0)
-        self.seconds += frame.duration
-        self.started.set()
-
-    def flush(self, interrupted=False):
-        super().flush()
-        if self.seconds:
-            self.on_playback_finished(playback_position=self.seconds, interrupted=interrupted)
-        self.seconds = 0.0
-
-    def clear_buffer(self):
-        self.flush(interrupted=True)
-
-
 async def test_an_agent_speaks_is_interrupted_and_speaks_again(server):
-    async with (
-        aclosing(TTS(server.url, api_key=KEY)) as tts,
-        AgentSession(tts=tts, use_tts_aligned_transcript=True) as session,
-    ):
-        session.output.audio = speaker = Speaker()
-        await session.start(Agent(instructions=""))
+    async with agent_session(TTS(server.url, api_key=KEY), use_tts_aligned_transcript=True) as session:
+        speaker = session.output.audio
         speech = session.say(f"{TEXT} " * 200)
         await speaker.started.wait()
         assert (await asyncio.to_thread(server.status))["slots"]["used"] == 1

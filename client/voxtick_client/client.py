@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Self, Unpack
@@ -13,7 +13,7 @@ from websockets import ConnectionClosed
 from websockets.asyncio.client import ClientConnection
 
 from .context import AsyncContext
-from .dial import FIRST_DELAY_SECONDS, dial, socket_url
+from .dial import FIRST_DELAY_SECONDS, dial, keep_trying, receive, socket_url
 from .ledger import Message
 from .types import DEFAULT_URL, Event, Options, VoxtickError
 
@@ -25,10 +25,12 @@ MAX_REPLAYS = 3  # in a row, without a word being spoken
 class AsyncClient:
     """It connects when first needed, and keeps trying for `connect_timeout` seconds."""
 
+    _retries = True  # Without it, a refused connection is tried again only for speech that has begun.
+
     def __init__(
         self, url: str = DEFAULT_URL, *, api_key: str | None = None, connect_timeout: float = 10.0
     ) -> None:
-        self._dial = partial(dial, socket_url(url), api_key, connect_timeout)
+        self._url, self._api_key, self._connect_timeout = socket_url(url), api_key, connect_timeout
         self._closes = 0
         self._ids = itertools.count()
         self._contexts: dict[int, AsyncContext] = {}
@@ -38,21 +40,7 @@ class AsyncClient:
 
     async def connect(self) -> None:
         """Optional. Connecting early keeps the handshake out of the first turn."""
-        closes = self._closes
-        async with self._connecting:
-            if self._outbox is not None:
-                return
-            socket = await self._dial()
-            if closes != self._closes:
-                await socket.close()
-                raise closed_error()
-            self._outbox = asyncio.Queue()
-            for id, context in self._contexts.items():
-                for message in context._ledger.replay():
-                    self._post(id, message)
-            self._tasks.add(task := asyncio.create_task(self._serve(socket, self._outbox)))
-            task.add_done_callback(self._tasks.discard)
-            await asyncio.sleep(0)  # A task that is cancelled before it starts would not close the socket.
+        await self._connect(lambda: self._retries)
 
     async def open(self, **options: Unpack[Options]) -> AsyncContext:
         """A bad option, such as an unknown voice, is raised by the context's iterator."""
@@ -91,6 +79,27 @@ class AsyncClient:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
+    async def _connect(self, should_retry: Callable[[], bool]) -> None:
+        """Callers take turns at single attempts, so none waits out another's patience before its own."""
+        attempt = partial(self._attempt, self._closes)
+        await keep_trying(attempt, self._url, self._connect_timeout, should_retry)
+
+    async def _attempt(self, closes: int) -> None:
+        async with self._connecting:
+            if self._outbox is not None:
+                return
+            socket = await dial(self._url, self._api_key)
+            if closes != self._closes:
+                await socket.close()
+                raise closed_error()
+            self._outbox = asyncio.Queue()
+            for id, context in self._contexts.items():
+                for message in context._ledger.replay():
+                    self._post(id, message)
+            self._tasks.add(task := asyncio.create_task(self._serve(socket, self._outbox)))
+            task.add_done_callback(self._tasks.discard)
+            await asyncio.sleep(0)  # A task that is cancelled before it starts would not close the socket.
+
     def _post(self, id: int, message: Message) -> None:
         """While there is no connection, the context's ledger keeps the message."""
         if self._outbox is not None:
@@ -101,7 +110,7 @@ class AsyncClient:
         try:
             with suppress(ConnectionClosed):
                 while True:
-                    await self._route(msgpack.unpackb(await socket.recv(decode=False)))
+                    await self._route(msgpack.unpackb(await receive(socket)))
         except (ValueError, KeyError, AttributeError):
             self._fail_all(
                 VoxtickError("the server sent a message that is not voxtick's", "connection_failed")
@@ -129,9 +138,16 @@ class AsyncClient:
     async def _reconnect(self) -> None:
         await asyncio.sleep(FIRST_DELAY_SECONDS)
         try:
-            await self.connect()
+            await self._connect(self._keep_waiting)
         except VoxtickError as error:
-            self._fail_all(error)
+            if self._outbox is None:  # Another caller's attempt may just have succeeded.
+                self._fail_all(error)
+
+    def _keep_waiting(self) -> bool:
+        for context in list(self._contexts.values()):
+            if not (self._retries or context._ledger.has_audio):
+                context._finish(VoxtickError("the connection was lost", "connection_failed"))
+        return bool(self._contexts)
 
     def _fail_all(self, error: VoxtickError) -> None:
         for context in list(self._contexts.values()):

@@ -9,6 +9,7 @@ from livekit.agents.types import DEFAULT_API_CONNECT_OPTIONS, TimedString
 
 from .client import AsyncClient
 from .context import AsyncContext
+from .dial import NoAnswer
 from .types import (
     DEFAULT_SAMPLE_RATE,
     DEFAULT_URL,
@@ -23,6 +24,12 @@ from .types import (
 FRAME_MS = 80
 
 
+class _Client(AsyncClient):
+    """LiveKit retries a stream that has no audio yet, and its tries would multiply the client's."""
+
+    _retries = False
+
+
 class TTS(tts.TTS):
     def __init__(
         self,
@@ -35,7 +42,7 @@ class TTS(tts.TTS):
     ) -> None:
         capabilities = tts.TTSCapabilities(streaming=True, aligned_transcript=True)
         super().__init__(capabilities=capabilities, sample_rate=sample_rate, num_channels=1)
-        self._client = AsyncClient(url, api_key=api_key, connect_timeout=connect_timeout)
+        self._client = _Client(url, api_key=api_key, connect_timeout=connect_timeout)
         self._options: SpeechOptions = options
         self._warm_up: asyncio.Task[None] | None = None
 
@@ -104,7 +111,9 @@ class _Stream(tts.SynthesizeStream):
                     await utils.aio.cancel_and_wait(feeding)
         except VoxtickError as error:
             kind = APIConnectionError if error.code == "connection_failed" else APIError
-            raise kind(f"voxtick: {error}", retryable=error.retryable) from error
+            # Each further try at a silent server would hold up a fallback for as long again.
+            retryable = error.retryable and not isinstance(error, NoAnswer)
+            raise kind(f"voxtick: {error}", retryable=retryable) from error
 
     async def _feed(self, context: AsyncContext, emitter: tts.AudioEmitter) -> None:
         with suppress(VoxtickError):  # The context's iterator raises it too.

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import Any
 
-from pipecat.frames.frames import CancelFrame, EndFrame, ErrorFrame, Frame, TTSAudioRawFrame, TTSStoppedFrame
+from pipecat.frames.frames import CancelFrame, EndFrame, Frame, TTSAudioRawFrame, TTSStoppedFrame
 from pipecat.processors.frame_processor import FrameProcessorSetup
 from pipecat.services.settings import TTSSettings
 from pipecat.services.tts_service import TextAggregationMode, TTSService
@@ -18,6 +18,7 @@ from .ledger import IS_EOS
 from .types import DEFAULT_URL, Audio, Options, SpeechOptions, Status, VoxtickError, Word
 
 KEEPALIVE_SECONDS = 0.5
+RECOVERY_SECONDS = 1.0
 
 
 class VoxtickTTSService(TTSService):
@@ -53,14 +54,15 @@ class VoxtickTTSService(TTSService):
         )
         self._client = AsyncClient(url, api_key=api_key, connect_timeout=connect_timeout)
         self._turns: dict[str, tuple[asyncio.Queue[str | None], asyncio.Task[Any]]] = {}  # None ends a turn.
-        self._warm_up: asyncio.Task[Any] | None = None
+        self._watch: asyncio.Task[Any] | None = None
+        self._is_away = asyncio.Event()
 
     def can_generate_metrics(self) -> bool:
         return True
 
     async def setup(self, setup: FrameProcessorSetup) -> None:
         await super().setup(setup)
-        self._warm_up = self.create_task(self._connect_early())
+        self._watch = self.create_task(self._watch_server())
 
     async def stop(self, frame: EndFrame) -> None:
         await super().stop(frame)
@@ -98,16 +100,30 @@ class VoxtickTTSService(TTSService):
         await self._drop(context_id)
         await super().on_audio_context_completed(context_id)
 
-    async def _connect_early(self) -> None:
+    async def _watch_server(self) -> None:
+        """Connects early, and makes the service usable again when a server that was away is back."""
         try:
             await self._client.connect()
         except VoxtickError as error:
-            await self.push_error(f"voxtick: {error}", error)
+            await self._report(error)
+        while await self._is_away.wait():
+            await asyncio.sleep(RECOVERY_SECONDS)
+            with suppress(VoxtickError):
+                await self._client.connect()
+                self._is_away.clear()
+                await self.set_usable(True)
+
+    async def _report(self, error: VoxtickError) -> None:
+        # A `ServiceSwitcher` leaves only an unusable service. Pipecat would wait for three silent turns.
+        is_away = error.code == "connection_failed"
+        await self.push_error(f"voxtick: {error}", error, force_treat_as_permanent=is_away)
+        if is_away:
+            self._is_away.set()
 
     async def _disconnect(self) -> None:
-        if self._warm_up:
-            await self.cancel_task(self._warm_up)
-            self._warm_up = None
+        if self._watch:
+            await self.cancel_task(self._watch)
+            self._watch = None
         for context_id in list(self._turns):
             await self._drop(context_id)
         await self._client.close()
@@ -132,7 +148,7 @@ class VoxtickTTSService(TTSService):
                 helpers.append(self.create_task(_feed(context, texts)))
                 await self._relay(context, context_id)
         except VoxtickError as error:
-            await self.append_to_audio_context(context_id, ErrorFrame(f"voxtick: {error}", exception=error))
+            await self._report(error)
         finally:
             for helper in helpers:
                 await self.cancel_task(helper)

@@ -40,4 +40,6 @@ async def test_three_turns_with_a_barge_in(hum, vendor, is_written):
         await wait_for_slots(hum, used=1)
         await call.worker.queue_frame(f.InterruptionFrame())
         await call.until(f.InterruptionFrame)
+        # Deepgram's service would give a frame that is still on its way to a turn that starts at once.
+        await wait_for_slots(hum, used=0)
         await check_turn(LAST)

@@ -112,6 +112,7 @@ def _describe(voice: Voice) -> dict[str, Any]:
         "tagline": "",
         "language": locale and locale.partition("-")[0],
         "locales": [{"locale": locale, "is_native": True}] if locale else [],
+        "created_at": "1970-01-01T00:00:00Z",  # Version 2 of the SDK requires a date.
         "is_owner": True,
         "access": "private",
         "visibility": "owner",

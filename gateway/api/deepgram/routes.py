@@ -36,6 +36,14 @@ class SpeakRequest(Lenient):
     text: str = Field(min_length=1)
 
 
+class _ChunkedBody(AudioBody):
+    """It never gets a `content-length`, since versions 3 and 4 of the SDK need `transfer-encoding`."""
+
+    @property
+    def is_bare(self) -> bool:
+        return False
+
+
 @router.websocket("/v1/speak")
 async def deepgram_socket(socket: WebSocket) -> None:
     scheme = next((each for each in socket.scope["subprotocols"] if each.lower() in SCHEMES), None)
@@ -75,4 +83,4 @@ def _audio_body(query: Query) -> AudioBody:
     if query.container not in (None, "none", usual):
         raise RequestError(f"bad query: the container {query.container} cannot hold {encoding}")
     is_wav = (query.container or usual) == "wav"
-    return AudioBody(query.format(encoding), is_wav, is_whole=is_wav)
+    return _ChunkedBody(query.format(encoding), is_wav, is_whole=is_wav)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from datetime import datetime
 
 import cartesia
 import numpy as np
@@ -170,3 +171,9 @@ def test_the_sdk_shows_our_errors(server):
         turn = connection.context(output_format=PCM | {"container": "wav"}, **STOCK)
         turn.push(TEXT)
         assert ["only /tts/bytes" in each.error for each in turn.receive()] == [True]
+
+
+def test_a_voice_has_the_fields_that_version_2_of_the_sdk_requires(server):
+    (voice,) = server.http("GET", "/voices/").json()["data"]
+    assert {"id", "is_owner", "name", "description", "created_at", "language"} <= set(voice)
+    assert datetime.fromisoformat(voice["created_at"]).tzinfo

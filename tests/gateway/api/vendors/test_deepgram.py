@@ -49,6 +49,14 @@ def test_each_format(server, options, container, codec, rate):
         assert len(soundfile.read(io.BytesIO(data))[0]) == round(13 * 0.08 * rate)
 
 
+@pytest.mark.parametrize("encoding", ["linear16", "flac", "mp3"])
+def test_a_reply_has_the_headers_that_older_sdks_require(server, encoding):
+    headers = server.http("POST", f"/v1/speak?encoding={encoding}", json={"text": TEXT}).headers
+    required = {"dg-request-id", "dg-model-uuid", "dg-model-name", "dg-char-count", "content-type", "date"}
+    assert required <= set(headers)
+    assert headers["transfer-encoding"] == "chunked"
+
+
 def test_bare_audio_and_a_body_of_plain_text(server):
     expected = server.speak(TEXT).data
     assert generate(server, encoding="linear16", container="none", tag="mine") == expected

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from ..common.errors import VoxtickError
+from ..engine.runtime.installed import NO_TORCH
 from .commands import bench, codec, say, serve, voices
 
 app = typer.Typer(
@@ -51,4 +52,4 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if error.name not in ("torch", "moshi"):
             raise
-        sys.exit("voxtick: this needs torch, which is not installed: run make install in voxtick's checkout")
+        sys.exit(f"voxtick: {NO_TORCH}")

@@ -4,7 +4,9 @@ from importlib.util import find_spec
 
 from ...common.errors import SetupError
 
+NO_TORCH = "this needs torch, which is not installed: run make install in voxtick's checkout"
+
 
 def require_torch() -> None:
     if not find_spec("torch"):
-        raise SetupError("this needs torch, which is not installed: run make install in voxtick's checkout")
+        raise SetupError(NO_TORCH)

@@ -4,7 +4,7 @@ from ..streams.caller import Budget
 from ..streams.events import Spoken
 from ..streams.packed_queue import PackedQueue
 
-CHARACTER_BYTES = 4
+KEPT_CHARACTER_BYTES = 4
 LEAST_CHARACTERS = 4096  # are kept, even if the budget is exceeded
 
 
@@ -25,10 +25,10 @@ class Transcript:
         most = min(self._most, max(before, LEAST_CHARACTERS)) if self._budget.is_exceeded else self._most
         while self._characters > most:
             self._characters -= len(self._words.pop_first()[1]) + 1
-        self._budget.add(CHARACTER_BYTES * (self._characters - before))
+        self._budget.add(KEPT_CHARACTER_BYTES * (self._characters - before))
 
     def until(self, seconds: float) -> str:
         return " ".join([text for middle, text in self._words if middle <= seconds]) if seconds else ""
 
     def close(self) -> None:
-        self._budget.add(-CHARACTER_BYTES * self._characters)
+        self._budget.add(-KEPT_CHARACTER_BYTES * self._characters)

@@ -12,7 +12,7 @@ MB = 2**20
 ALLOWANCE_BYTES = 2**16
 FILES_PER_SERVER = 8  # of the largest size
 # What things count for against a budget. Each is near the most that they really take.
-CHARACTER_BYTES = 16  # of text that is waiting, with its words
+WAITING_CHARACTER_BYTES = 16  # of text that is waiting, with its words
 AUDIO_BYTES_PER_SECOND = 96_000
 
 
@@ -70,7 +70,7 @@ class Shared:
         self.files = Pool(FILES_PER_SERVER * settings.max_file_mb * MB)  # on the temporary disk
         own = settings.socket_budget_mb * MB
         # A socket always has room for one stream at that stream's own limits.
-        self.socket_input = max(own, 2 * CHARACTER_BYTES * settings.max_queued_text)
+        self.socket_input = max(own, 2 * WAITING_CHARACTER_BYTES * settings.max_queued_text)
         self.socket_audio = max(own, AUDIO_BYTES_PER_SECOND * settings.max_buffered)
 
 

@@ -11,7 +11,7 @@ from ...common.turns import Steps
 from ...engine.interface.code_format import CodeFormat, CodeReader
 from ...engine.interface.slots import IS_EOS, Codes, Flag
 from ..settings import Settings
-from .caller import CHARACTER_BYTES, Caller
+from .caller import WAITING_CHARACTER_BYTES, Caller
 from .events import EVENTS_AT_ONCE, MARK_COST, EventQueue, Flushed
 from .segments import Segment, Segments
 
@@ -34,7 +34,7 @@ class CodeInput:
         self.frame_seconds = options.format.frame_seconds
         too_much = f"more than {limit} frames are waiting to be decoded"
         # A frame's codes take four bytes each, which may be more than a character counts for.
-        unit_bytes = max(CHARACTER_BYTES, 4 * len(options.format.sizes))
+        unit_bytes = max(WAITING_CHARACTER_BYTES, 4 * len(options.format.sizes))
         self.events = EventQueue(limit, too_much, self.frame_seconds, caller, unit_bytes)
         self.fade_seconds = 0.0
         self.has_ended = False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...common.errors import RequestError
 from ...engine.interface.slots import IS_EOS
 from ..audio.tick_audio import Frame
-from .caller import AUDIO_BYTES_PER_SECOND, CHARACTER_BYTES, Caller
+from .caller import AUDIO_BYTES_PER_SECOND, WAITING_CHARACTER_BYTES, Caller
 from .packed_queue import PackedQueue
 
 MARK_COST = 16  # what a pause or a flush counts for against a stream's limit, in characters
@@ -57,7 +57,7 @@ class EventQueue:
         too_much: str,
         frame_seconds: float,
         caller: Caller,
-        unit_bytes: int = CHARACTER_BYTES,
+        unit_bytes: int = WAITING_CHARACTER_BYTES,
     ) -> None:
         """`unit_bytes` is what a cost of 1 counts for against the caller's budget."""
         # Frames are kept in plain lists, since an object for each would cost more than its samples do.

@@ -14,7 +14,7 @@ from voxtick.engine.interface.messages import Hold
 from voxtick.engine.interface.slots import Flag, WordTime
 from voxtick.gateway.session.transcript import LEAST_CHARACTERS, Transcript
 from voxtick.gateway.settings import Settings
-from voxtick.gateway.streams.caller import CHARACTER_BYTES, Caller, Shared
+from voxtick.gateway.streams.caller import WAITING_CHARACTER_BYTES, Caller, Shared
 from voxtick.gateway.streams.events import EVENTS_AT_ONCE, Spoken
 from voxtick.gateway.streams.packed_queue import PackedQueue
 
@@ -56,7 +56,7 @@ def test_waiting_text_takes_less_than_it_counts_for(letters):
     gc.collect(0)
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert kept < CHARACTER_BYTES * len(text) <= stream.caller.input.used + 100
+    assert kept < WAITING_CHARACTER_BYTES * len(text) <= stream.caller.input.used + 100
 
 
 def test_a_socket_past_its_budget_is_refused_until_a_stream_has_gone(shared):

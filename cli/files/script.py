@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+from unicodedata import normalize
 
 import regex
 
@@ -39,17 +40,17 @@ def passages(text: str, voice: str | None, speakers: Mapping[str, str]) -> list[
 
 def _turns(text: str, voice: str | None, speakers: Mapping[str, str]) -> Iterator[Passage]:
     """A turn begins with `Name:` at the start of a line, in markdown too, or with `[Name]` anywhere."""
-    names = {name.casefold(): name for name in speakers}
+    text, names = normalize("NFC", text), {normalize("NFC", name).casefold(): name for name in speakers}
     known = "(?fi:" + "|".join(map(regex.escape, sorted(names, key=len, reverse=True))) + ")"
     mark = regex.compile(
         rf"^[ \t>*_-]{{0,20}}(?P<name>{known}|{_LIKE_A_NAME})[*_]{{0,3}}[^\S\n]?(?:\([^()\n]{{0,80}}\))?"
         rf"[*_]{{0,3}}[^\S\n]?[:：](?!\d|//)[*_]{{0,3}}|\[(?P<name>{known}|S\d)\]:?",
-        regex.MULTILINE,
+        regex.MULTILINE | regex.WORD,  # With the second, any kind of line break starts a line.
     )
     turn, start = Passage("", voice), 0
     for found in mark.finditer(text):
         if (name := names.get(found["name"].casefold())) is None:
-            line = text.count("\n", 0, found.start()) + 1
+            line = len(text[: found.end()].splitlines())
             raise VoxtickError(
                 f"line {line} has the speaker {found['name']!r}, who has no voice: give one with --speaker, "
                 "or join the line to the one before if that is no speaker"

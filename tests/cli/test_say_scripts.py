@@ -118,6 +118,13 @@ def test_a_script_whose_speakers_are_not_those_given(text, phrase):
         passages(text, None, {"Ann": "a"})
 
 
+def test_a_script_from_an_old_mac():
+    assert passages("Zoe\u0308: Hi.\rZoë: Ho.", None, {"Zoë": "z"}) == [
+        (" Hi.\r", "z", "Zoë"),
+        (" Ho.", "z", "Zoë"),
+    ]
+
+
 def test_each_of_three_speakers_has_a_voice(tmp_path):
     for pace, name in enumerate("abc", 1):
         write_voice(tmp_path, name, audio={"sample_rate": 16_000 // pace})

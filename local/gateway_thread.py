@@ -24,6 +24,7 @@ class GatewayThread:
         """`stop` must follow."""
         self._loop, self._stopping = uvloop.new_event_loop(), asyncio.Event()
         self._gateway: Gateway | None = None
+        self._loading: asyncio.Task[Gateway] | None = None
         self._is_open = True
         self._lock = threading.RLock()  # The garbage collector may call `stop` from anywhere.
         # Python would wait for any other kind of thread before it ran the finalizer that stops this one.
@@ -32,7 +33,7 @@ class GatewayThread:
 
     def start(self, make_gateway: Callable[[], Gateway]) -> Gateway:
         async def load() -> Gateway:
-            self._gateway = make_gateway()
+            self._loading, self._gateway = asyncio.current_task(), make_gateway()
             await self._gateway.load_first_models()
             return self._gateway
 
@@ -62,9 +63,13 @@ class GatewayThread:
     def _run(self) -> None:
         # At its end, a runner cancels the tasks that are left, and so wakes all who wait for one.
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._stopping.wait())
-            if self._gateway:
-                runner.run(self._gateway.models.close())
+            runner.run(self._wait_and_close())
+
+    async def _wait_and_close(self) -> None:
+        await self._stopping.wait()
+        if self._gateway and self._loading:
+            await asyncio.wait([self._loading])  # One that was interrupted is still ending its worker.
+            await self._gateway.models.close()
 
 
 def result_of(future: Future[Result]) -> Result:

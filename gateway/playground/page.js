@@ -1,162 +1,105 @@
-// Addresses are relative, so that the page also works behind a proxy's path prefix.
-import { Player } from "./player.js";
+// Joins the form, the header and the buttons to the server and the turn that is being spoken.
+import { chosenModel, chosenVoice, onChoice, showChoices } from "./choices.js";
+import { look, tryKeyAgain } from "./server.js";
+import { Turn, duration } from "./turn.js";
 
-const STATUS_MS = 1000;
-const HIGHLIGHT_MS = 30;
+const LOOK_MS = 2000;
 const $ = (id) => document.getElementById(id);
+const key = () => $("key").value.trim();
 
-let socket; // a promise of one that is ready
-let turn; // what is being spoken
-let turns = 0;
-let hasVoices = false;
+let view = {}; // of the server
+let turn; // the latest
+let looksBegun = 0;
+let lookShown = 0;
 
-async function get(path) {
-  const key = $("key").value.trim();
-  // Not in the query, which proxies log. A header holds bytes, so the key goes as UTF-8.
-  const bytes = String.fromCharCode(...new TextEncoder().encode(key));
-  const response = await fetch(path, { headers: key ? { Authorization: `Bearer ${bytes}` } : {} });
-  if (response.status === 401) {
-    $("key-field").hidden = false;
-    throw new Error(key ? "That API key is wrong." : "This server needs its API key.");
-  }
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.message);
-  return body;
+async function refresh() {
+  const [number, usedKey, model] = [++looksBegun, key(), chosenModel()];
+  const seen = await look(usedKey, model);
+  if (number < lookShown) return;
+  if (usedKey !== key() || model !== chosenModel()) return refresh();
+  const voiceProblem = showChoices(seen);
+  seen.problem ??= voiceProblem;
+  // The trouble that ended the turn is over.
+  if (turn && view.problem && !seen.problem) turn.error = undefined;
+  [view, lookShown] = [seen, number];
+  show();
 }
 
-async function loadVoices() {
-  const { voices } = await get("v1/voices");
-  const chosen = $("voice").value;
-  const names = voices.map((voice) => voice.name);
-  if (names.join("\n") !== [...$("voice").options].map((option) => option.value).join("\n")) {
-    $("voice").replaceChildren(...voices.map((voice) => new Option(voice.name, voice.name, false, voice.default)));
-    if (names.includes(chosen)) $("voice").value = chosen;
-  }
-  if (!hasVoices) $("error").textContent = "";
-  hasVoices = true;
-}
-
-async function showStatus() {
+async function watch() {
   try {
-    const { slots, queued, workers } = await get("v1/status");
-    $("slots").textContent = `${slots.used} of ${slots.total}${queued ? `, ${queued} waiting` : ""}`;
-    $("model").textContent = `${workers[0].model} on ${workers[0].device}`;
-  } catch {
-    $("slots").textContent = "no server";
+    if (!document.hidden) await refresh();
+  } finally {
+    setTimeout(watch, LOOK_MS);
   }
 }
 
-function connect() {
-  return new Promise((resolve, reject) => {
-    const url = new URL("v1/stream", location.href);
-    url.protocol = url.protocol.replace("http", "ws");
-    url.search = new URLSearchParams({ wire: "json", api_key: $("key").value.trim() });
-    const opened = new WebSocket(url);
-    opened.onmessage = ({ data }) => {
-      const message = JSON.parse(data);
-      if (message.type === "ready") resolve(opened);
-      else if (turn && message.context === turn.context) receive(message);
-    };
-    opened.onclose = () => {
-      socket = undefined;
-      reject(new Error("The server refused the connection: it may be full."));
-      if (turn?.socket && !turn.generated) fail(new Error("The connection was lost."));
-    };
-  });
+function show() {
+  const { state, problem, model, slots } = view;
+  write("server", state ?? "–");
+  $("server").classList.toggle("unready", Boolean(problem) && !view.voices);
+  write("running", model ? `${model.name} on ${model.devices.join(", ")}` : "–");
+  write("slots", slots ? `${slots.used} of ${slots.total}` : "–");
+  $("slots-field").hidden = view.hasSlots === false;
+  if (view.needsKey) $("key-field").hidden = false;
+  write("error", problem ?? turn?.error ?? "");
+  write("first-audio", turn?.firstAudioMs === undefined ? "–" : `${Math.round(turn.firstAudioMs)} ms`);
+  write("state", turn?.state ?? "");
+  write("save", turn?.secondsToSave ? `Save ${duration(turn.secondsToSave)}` : "Save");
+  $("save").disabled = !turn?.secondsToSave;
+  $("stop").disabled = !turn || turn.isOver;
 }
 
-function send(message) {
-  turn.socket.send(JSON.stringify({ ...message, context: turn.context }));
+// A screen reader would read out the same text again.
+function write(id, text) {
+  if ($(id).textContent !== text) $(id).textContent = text;
 }
 
 async function speak() {
-  interrupt();
-  for (const id of ["error", "words"]) $(id).replaceChildren();
-  $("first-audio").textContent = "–";
-  $("state").textContent = "Waiting…";
-  $("stop").disabled = false;
-  const mine = (turn = { context: ++turns, player: new Player(), words: [], next: 0 });
-  try {
-    await loadVoices(); // A browser does not say why a websocket was refused, and this does.
-    mine.socket = await (socket ??= connect());
-  } catch (error) {
-    if (turn === mine) fail(error);
-  }
-  if (turn !== mine) return;
-  turn.askedAt = performance.now();
+  turn?.interrupt();
+  const mine = (turn = new Turn(() => {
+    show();
+    refresh();
+  }));
+  show();
+  tryKeyAgain();
+  await refresh();
+  if (mine.isOver) return;
+  if (view.problem) return mine.abandon();
+  const model = view.model.name;
   const language = $("language").value === "voice" ? null : $("language").value;
-  const settings = { voice: $("voice").value, language, speed: $("speed").valueAsNumber };
-  send({ type: "open", ...settings });
-  send({ type: "text", text: $("text").value });
-  send({ type: "end" });
+  mine.start(key(), { model, voice: chosenVoice(model), language, speed: $("speed").valueAsNumber }, $("text").value);
 }
 
-function receive(message) {
-  if (message.type === "audio") {
-    if (!turn.player.received) {
-      $("first-audio").textContent = `${Math.round(performance.now() - turn.askedAt)} ms`;
-      $("state").textContent = "Speaking";
-      showStatus();
-    }
-    turn.player.add(message.data);
-  } else if (message.type === "word") {
-    const span = Object.assign(document.createElement("span"), { textContent: message.text, title: message.spoken });
-    $("words").append(span, " ");
-    turn.words.push({ ...message, span });
-  } else if (message.type === "done") {
-    turn.generated = true;
-  } else if (message.type === "error") {
-    fail(new Error(message.message));
-  }
+let saved; // The browser may still be writing it, so it is let go only at the next save.
+function save() {
+  if (saved) URL.revokeObjectURL(saved);
+  saved = URL.createObjectURL(turn.asWav());
+  Object.assign(document.createElement("a"), { href: saved, download: "speech.wav" }).click();
 }
 
-function highlight() {
-  if (!turn) return;
-  const { played, received } = turn.player;
-  const over = turn.generated && played >= received;
-  for (let word; (word = turn.words[turn.next]) && (over || word.start_s < played); turn.next++) {
-    word.span.className = over || word.stop_s <= played ? "heard" : "now";
-    if (word.span.className === "now") break;
-  }
-  if (over) finish(received ? `Spoke ${received.toFixed(1)} s` : "There was nothing to say");
-}
-
-function interrupt() {
-  if (!turn) return;
-  const { played } = turn.player;
-  if (turn.socket && !turn.generated) send({ type: "cancel", played_s: played });
-  finish(`Interrupted at ${played.toFixed(1)} s`);
-}
-
-function fail(error) {
-  if (turn) finish("");
-  $("error").textContent = error instanceof TypeError ? "Cannot reach the server." : error.message;
-}
-
-function finish(state) {
-  const { played } = turn.player;
-  for (const word of turn.words.slice(turn.next)) {
-    word.span.className = (word.start_s + word.stop_s) / 2 <= played ? "heard" : "cut";
-  }
-  turn.player.stop();
-  turn = undefined;
-  $("stop").disabled = true;
-  $("state").textContent = state;
+function showSpeed() {
+  write("speed-value", `${$("speed").value}×`);
 }
 
 $("form").onsubmit = (event) => {
   event.preventDefault();
   speak();
 };
-$("stop").onclick = interrupt;
-$("key").onchange = () => loadVoices().catch(fail);
-$("speed").oninput = () => ($("speed-value").value = $("speed").value);
-document.onkeydown = ({ key, ctrlKey, metaKey }) => {
-  if (key === "Escape") interrupt();
-  if (key === "Enter" && (ctrlKey || metaKey)) speak();
+$("stop").onclick = () => turn.interrupt();
+$("save").onclick = save;
+$("key").onchange = refresh;
+$("speed").oninput = showSpeed;
+onChoice(refresh);
+document.onkeydown = ({ key, ctrlKey, metaKey, repeat }) => {
+  if (key === "Escape") turn?.interrupt();
+  if (key === "Enter" && (ctrlKey || metaKey) && !repeat) speak();
 };
+document.onvisibilitychange = () => document.hidden || refresh();
+// After Back, the browser restores the slider with no event, and may do so just after this one.
+window.onpageshow = () => setTimeout(showSpeed);
+window.onpagehide = () => turn?.interrupt();
 
-showStatus();
-loadVoices().catch(fail);
-setInterval(showStatus, STATUS_MS);
-setInterval(highlight, HIGHLIGHT_MS);
+$("no-script").remove();
+$("speak").disabled = false;
+show();
+watch();

@@ -14,19 +14,22 @@ from ..session.gateway import Gateway
 from .access import OriginCheck
 from .dialect import Dialect
 from .errors import error_response, refusal
+from .openapi import with_path_examples
 
 DESCRIPTION = "The HTTP routes. Live speech goes over the websockets `/v1/stream` and `/api/tts_streaming`."
 
 
 def create_app(gateway: Gateway, dialects: Iterable[Dialect]) -> FastAPI:
-    # It serves the docs page's scripts itself, so that they work without the internet.
+    # It serves Swagger UI's files, so that the playground's `/docs` works without the internet.
     app = FastAPIOffline(
         title="voxtick",
         version=version("voxtick"),
         description=DESCRIPTION,
+        docs_url=None,
         redoc_url=None,
-        swagger_ui_parameters={"validatorUrl": None},
     )
+    plain_document = app.openapi
+    app.openapi = lambda: with_path_examples(plain_document())
     app.state.gateway = gateway
     app.state.dialect_of_route = []
     for dialect in dialects:

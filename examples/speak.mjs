@@ -4,10 +4,12 @@
 import { writeFileSync } from "node:fs";
 
 const SAMPLE_RATE = 24000;
+process.on("uncaughtException", (error) => fail(error.message));
 const [file, voice] = process.argv.slice(2);
 if (!file) fail("usage: node speak.mjs FILE.wav [VOICE] < TEXT");
 
-const server = process.env.VOXTICK_URL ?? "ws://127.0.0.1:8080";
+const address = process.env.VOXTICK_URL ?? "127.0.0.1:8080";
+const server = address.includes("://") ? address : `ws://${address}`;
 const query = new URLSearchParams({ wire: "json", api_key: process.env.VOXTICK_API_KEY ?? "" });
 const socket = new WebSocket(`${server.replace(/\/$/, "")}/v1/stream?${query}`);
 const send = (message) => socket.send(JSON.stringify({ context: "turn", ...message }));

@@ -13,7 +13,7 @@ SCRIPT = Path(__file__).parents[2] / "examples" / "speak.mjs"
 
 
 def start(server, *arguments, key=KEY):
-    env = environment(VOXTICK_URL=f"ws://127.0.0.1:{server.port}", VOXTICK_API_KEY=key)
+    env = environment(VOXTICK_URL=f"127.0.0.1:{server.port}", VOXTICK_API_KEY=key)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen([NODE, SCRIPT, *arguments], env=env, bufsize=0, **pipes)
 

@@ -27,6 +27,8 @@ def json_body(shape: type[BaseModel]) -> dict[str, Any]:
     """
     schema = shape.model_json_schema()
     schema = _inlined(schema, schema.pop("$defs", {}))
+    if schema.get("additionalProperties") is True:
+        del schema["additionalProperties"]  # It is the default, and `/docs` would list it as a field.
     example = schema.get("examples", [dict.fromkeys(schema.get("required", ()), EXAMPLE_TEXT)])[0]
     content = {"application/json": {"schema": schema, "example": example}}
     return {"requestBody": {"required": True, "content": content}}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastapi import APIRouter, Request, Response, WebSocket
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from ...session.request import Output
 from ...session.session import Session
@@ -11,7 +11,7 @@ from ...web.access import KEY
 from ...web.audio_body import EVENT_STREAM, AudioBody, server_sent_event
 from ...web.bodies import read_json, read_query
 from ...web.dialect import Dialect, KeyPlaces, gateway_of
-from ...web.openapi import audio_responses, error_responses, json_body
+from ...web.openapi import EXAMPLE_TEXT, audio_responses, error_responses, json_body
 from ...web.sockets import serve_socket
 from ..vendors.voice_list import Voice, one_voice, voice_list
 from ..vendors.wire import ignored_header
@@ -20,6 +20,12 @@ from .wire import CartesiaError, Generation, Translation, error_body, last_messa
 
 router = APIRouter(tags=["Cartesia"], responses=error_responses(CartesiaError))
 DIALECT = Dialect(router, KeyPlaces(headers=("x-api-key",), query=("access_token",)), error_body)
+
+
+class BytesRequest(Generation):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"transcript": EXAMPLE_TEXT, "output_format": {"container": "wav"}}]}
+    )
 
 
 class EventsRequest(Generation):
@@ -49,10 +55,10 @@ async def cartesia_socket(socket: WebSocket) -> None:
     dependencies=KEY,
     response_class=Response,
     responses=audio_responses("audio/pcm", "audio/wav", "audio/mpeg"),
-    openapi_extra=json_body(Generation),
+    openapi_extra=json_body(BytesRequest),
 )
 async def cartesia_bytes(request: Request) -> Response:
-    asked = await read_json(request, Generation)
+    asked = await read_json(request, BytesRequest)
     is_wav = asked.output_format.container == "wav"
     return _respond(request, asked, AudioBody(asked.format(may_be_file=True), is_wav, is_whole=is_wav))
 

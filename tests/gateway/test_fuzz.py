@@ -14,7 +14,7 @@ from schemathesis.specs.openapi.checks import (
     response_schema_conformance,
     status_code_conformance,
 )
-from support.serving import ADMIN, running_server
+from support.serving import ADMIN, KEY, running_server
 from websockets import ConnectionClosed
 
 from voxtick.gateway.api.native.wire import Open
@@ -164,7 +164,10 @@ def test_the_routes_are_pinned(document):
     ("method", "path", "mode"),
     [(*each, "positive") for each in OPERATIONS] + [(*each, "negative") for each in TAKE_JSON],
 )
-def test_the_openapi_document(server, document, method, path, mode):
+def test_the_openapi_document(server, hum_server, document, method, path, mode):
+    # Other services' requests have nothing for a model to check that OpenAI's lack.
+    is_foreign = path.startswith(("/tts", "/v1/speak", "/v1/text-to-speech"))
+    server, key = (hum_server, KEY) if is_foreign else (server, ADMIN)
     operation = schemathesis.openapi.from_dict(document)[path][method]
     checks = [
         not_a_server_error,
@@ -179,7 +182,7 @@ def test_the_openapi_document(server, document, method, path, mode):
         if path.endswith("invoke"):
             case.path_parameters = {"name": "default"}
         case.call_and_validate(
-            server.url, headers={"Authorization": f"Bearer {ADMIN}"}, checks=checks, timeout=60
+            server.url, headers={"Authorization": f"Bearer {key}"}, checks=checks, timeout=60
         )
 
     call()

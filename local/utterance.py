@@ -5,6 +5,7 @@ import threading
 from collections.abc import AsyncIterator, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 
 from ..common.errors import VoxtickError
@@ -35,7 +36,8 @@ class Utterance:
         """The deltas are read in a thread, so that audio keeps coming while the next one is awaited."""
         try:
             session = self._thread.call(self._open)
-            threading.Thread(target=self._feed, args=(session, deltas), name="deltas", daemon=True).start()
+            feed = partial(copy_context().run, self._feed, session, deltas)
+            threading.Thread(target=feed, name="deltas", daemon=True).start()
             next_events = partial(_next_events, session, session.outputs())
             while (events := self._unless_input_fails(self._thread.submit(next_events))) is not None:
                 yield from events

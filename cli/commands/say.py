@@ -1,7 +1,10 @@
 """`voxtick say`"""
 
 import asyncio
+import signal
+import sys
 from contextlib import aclosing, closing, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -33,7 +36,7 @@ from ..options.shared import (
 )
 from .dry_run import spoken_words
 from .speaking_progress import SpeakingProgress
-from .speech import SpeechSource, choose_speaker, count_words
+from .speech import SpeechSource, choose_speaker, count_words, when_there_is_room
 
 # A plain WAV file holds 25 hours. These words take that long only if each takes nine seconds.
 WORDS_IN_A_WAV = 10_000
@@ -82,11 +85,13 @@ def say(
         raise VoxtickError(f"the output's name must end in one of {', '.join(AUDIO_FORMATS)}")
     if subtitles and subtitles.suffix.lower() not in SUBTITLE_FORMATS:
         raise VoxtickError(f"the name of the subtitles must end in one of {', '.join(SUBTITLE_FORMATS)}")
-    check_writable(subtitles)
+    check_writable(output, subtitles)
+    if file and file.resolve() in [each.resolve() for each in (output, subtitles) if each]:
+        raise VoxtickError(f"{file} is the text: write to another file")
     if text is None or text == "-":
         text = read_text(file)
     script = passages(text, voice, parse_speakers(speaker or []))
-    words = count_words(*(passage.text for passage in script))
+    words = count_words(*(passage.text for passage in script), keep_markup=markup_kinds(keep_markup))
     language_of(language)  # before a model is loaded
     respellings = read_pronunciations(pronunciations)
     request = Open(
@@ -102,6 +107,7 @@ def say(
         for passage, spoken in zip(script, spoken_words(context, request, script), strict=True):
             typer.echo(" ".join([f"{passage.speaker}:"] * bool(passage.speaker) + spoken))
         return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that no partial file is left
     seconds = asyncio.run(_write(choose_speaker(context)[1], request, script, words, output, subtitles))
     typer.echo(f"Wrote {seconds:.1f} s to {output}", err=True)
 
@@ -128,7 +134,8 @@ async def _write(
                     pass
             for passage in script:
                 start_s = samples / SAMPLE_RATE
-                async with aclosing(speak(requests[passage.voice], passage.text)) as events:
+                begin = partial(when_there_is_room, speak) if samples else speak
+                async with aclosing(begin(requests[passage.voice], passage.text)) as events:
                     async for event in events:
                         if event["type"] == "audio":
                             audio.write(pcm := np.frombuffer(event["data"], "<f4"))

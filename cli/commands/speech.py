@@ -1,15 +1,17 @@
 """Speaks a text, with an engine of our own or a running server, and yields `/v1/stream`'s messages."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, closing, nullcontext
 from functools import partial
+from time import monotonic
 from typing import Any
 
 import msgpack
 import typer
 import websockets
 
-from ...common.errors import VoxtickError, first_line
+from ...common.errors import RequestError, VoxtickError, first_line
 from ...common.turns import finish
 from ...engine.interface.config import Config, parse_config
 from ...engine.interface.family import ModelFamily
@@ -23,17 +25,21 @@ from ...gateway.session.session import Session
 from ...gateway.settings import Settings
 from ...gateway.streams.caller import Caller
 from ...gateway.text.front_end import FrontEnd, Piece
+from ...gateway.text.markup.kinds import MarkupKind
 from ..options.shared import ModelChoice, choose_model, server_url, voice_folders
+
+RETRY_SECONDS, MOST_WAIT_SECONDS = 2, 3600
 
 Speak = Callable[[Open, str], AsyncGenerator[Fields, None]]
 SpeechSource = AbstractAsyncContextManager[Speak]
 
 
-def count_words(*texts: str) -> int:
+def count_words(*texts: str, keep_markup: list[MarkupKind] | None = None) -> int:
     """Each is for one stream. It refuses what cannot be spoken, before a model is loaded for it."""
     if any(len(text) > Settings.max_queued_text for text in texts):
         raise VoxtickError(f"the text is longer than {Settings.max_queued_text} characters: split it")
-    parts = (part for text in texts for part in FrontEnd(Settings().text_options()).feed(text, final=True))
+    options = Settings().text_options(keep_markup=keep_markup)
+    parts = (part for text in texts for part in FrontEnd(options).feed(text, final=True))
     if not (words := sum(isinstance(part, Piece) for part in parts)):
         raise VoxtickError("there is no text to say")
     return words
@@ -102,6 +108,23 @@ async def local_speaker(family: ModelFamily, config: Config, slots: int) -> Asyn
         await gateway.models.close()
 
 
+async def when_there_is_room(speak: Speak, request: Open, text: str) -> AsyncGenerator[Fields, None]:
+    """For the rest of a job whose start would be lost if it failed."""
+    deadline, has_begun = monotonic() + MOST_WAIT_SECONDS, False
+    while True:
+        try:
+            async with aclosing(speak(request, text)) as events:
+                async for event in events:
+                    has_begun |= event["type"] in ("audio", "word")
+                    yield event
+            return
+        except RequestError as error:
+            if has_begun or error.code != "overloaded" or monotonic() > deadline:
+                raise
+            typer.echo(f"Trying again, since {error}", err=True)
+        await asyncio.sleep(RETRY_SECONDS)
+
+
 async def speak_remotely(url: str, key: str | None, request: Open, text: str) -> AsyncGenerator[Fields, None]:
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     try:
@@ -113,14 +136,15 @@ async def speak_remotely(url: str, key: str | None, request: Open, text: str) ->
                 await socket.send(to_msgpack(message | {"context": 0}))
             while (message := msgpack.unpackb(await socket.recv(decode=False)))["type"] != "done":
                 if message["type"] == "error":
-                    raise VoxtickError(f"the server says: {message['message']}")
+                    raise RequestError(f"the server says: {message['message']}", message["code"])
                 yield message
     except websockets.InvalidStatus as error:
         status = error.response.status_code
         advice = {401: "pass its key with --api-key", 503: "it is full or still starting"}.get(
             status, "check --url"
         )
-        raise VoxtickError(f"{url} answered HTTP {status}: {advice}") from None
+        code = "overloaded" if status == 503 else "bad_request"
+        raise RequestError(f"{url} answered HTTP {status}: {advice}", code) from None
     except (OSError, ValueError, websockets.WebSocketException) as error:
         raise VoxtickError(
             f"cannot speak through {url} ({first_line(error)}): is a server running there?"

@@ -1,5 +1,6 @@
 """Groups timed words into the cues of subtitles, and breaks each cue into lines."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from ...gateway.text.languages.registry import LINKING_WORDS
 LINE_COLUMNS, CUE_SECONDS = 42, 7.0  # as broadcasters have them, for two lines
 GAP_SECONDS = 1.0  # A longer silence ends a cue.
 MOST_HELD = 200  # words, of a sentence that never ends
+_SPACE_AFTER_WIDE_MARK = re.compile("(?<=[、。，！？；：」』）]) ")
 
 
 class TimedWord(NamedTuple):
@@ -92,4 +94,5 @@ def _columns(words: Words) -> int:
 
 
 def _joined(words: Words) -> str:
-    return " ".join(word.text for word in words)
+    """Chinese and Japanese have no space after their punctuation."""
+    return _SPACE_AFTER_WIDE_MARK.sub("", " ".join(word.text for word in words))

@@ -13,6 +13,8 @@ from ...gateway.settings import Settings
 PASSAGE_CHARACTERS = Settings.max_queued_text // 2
 # The best places for a cut come first. Each pattern is searched backwards.
 _CUTS = [regex.compile(f"(?r){each}") for each in (r"\n\s*\n", r"\p{Sentence_Terminal}\s", r"\s|。")]
+_NUMBER_OR_BULLET = r"[^\p{L}\n\r]{0,30}"  # or a time, or markdown
+_COLON = r"[*_]{0,3}\h?(?:[(\[][^()\[\]\n]{0,80}[)\]])?[*_]{0,3}\h?[:：][*_]{0,3}"  # after any direction
 _LIKE_A_NAME = r"\p{Lu}[\p{L}.'’-]{0,30}(?: [\p{Lu}\d][\p{L}\d.'’-]{0,30}){0,2}\d{0,3}"
 
 
@@ -43,8 +45,8 @@ def _turns(text: str, voice: str | None, speakers: Mapping[str, str]) -> Iterato
     text, names = normalize("NFC", text), {normalize("NFC", name).casefold(): name for name in speakers}
     known = "(?fi:" + "|".join(map(regex.escape, sorted(names, key=len, reverse=True))) + ")"
     mark = regex.compile(
-        rf"^[ \t>*_-]{{0,20}}(?P<name>{known}|{_LIKE_A_NAME})[*_]{{0,3}}[^\S\n]?(?:\([^()\n]{{0,80}}\))?"
-        rf"[*_]{{0,3}}[^\S\n]?[:：](?!\d|//)[*_]{{0,3}}|\[(?P<name>{known}|S\d)\]:?",
+        rf"^{_NUMBER_OR_BULLET}(?P<name>{known}){_COLON}|\[(?P<name>{known}|S\d)\]:?"
+        rf"|^[\h>#•*_-]{{0,20}}(?P<name>{_LIKE_A_NAME}){_COLON}(?!\d|//)",
         regex.MULTILINE | regex.WORD,  # With the second, any kind of line break starts a line.
     )
     turn, start = Passage("", voice), 0

@@ -13,7 +13,7 @@ from ...engine.interface.config import explain
 from ...engine.models.registry import FAMILIES
 from ...gateway.api.load_request import LoadRequest
 from ..files.text import read_text
-from .moshi_config import MOSHI_KEYS, MoshiConfig, parse_moshi_config
+from .moshi_config import MoshiConfig, parse_moshi_config
 from .values import check_names, check_options, option_names
 
 PATH_OPTIONS = ("voices", "voice_encoder", "model_root", "pronunciations")
@@ -31,7 +31,7 @@ def read_config(path: Path, honor_n_q: bool = False) -> ConfigFile:
     try:
         written = tomllib.loads(read_text(path))
         aliases = _aliases(written.pop("alias", []))
-        if MOSHI_KEYS & written.keys() and "models" not in written:
+        if "modules" in written and "models" not in written:
             return ConfigFile(moshi=parse_moshi_config(path, written, honor_n_q), aliases=aliases)
         return _own_config(written, path.parent, aliases)
     except tomllib.TOMLDecodeError as error:
@@ -65,7 +65,12 @@ def _own_config(written: dict[str, Any], folder: Path, aliases: tuple[str, ...])
 def _model(name: str, table: dict[str, Any], folder: Path) -> LoadRequest:
     place = f"models.{name}."
     if stray := table.keys() & {*option_names()} - {*LoadRequest.model_fields, "model"}:
-        raise SetupError(f"{place}{min(stray)} is an option of the server: write it above the first table")
+        raise SetupError(
+            f"a model's table cannot have {min(stray)}: above the first table, it is for the server or its "
+            "default model"
+        )
+    if any(isinstance(each, dict) for each in table.values()):
+        raise SetupError(f'{place[:-1]} holds a table. Quote a name with a dot: [models."a.b"]')
     if "model" in table:
         raise SetupError(f"unknown key '{place}model': write source")
     check_names(table, LoadRequest.model_fields, place)

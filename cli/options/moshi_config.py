@@ -12,7 +12,6 @@ from ...engine.interface.config import Config, explain
 from ...engine.interface.slots import MAX_SLOTS, SPEAKER_TOKENS
 from ...gateway.settings import MOSHI_PATH
 
-MOSHI_KEYS = {"modules", "authorized_ids", "static_dir", "log_dir", "instance_name"}  # which mark its files
 # The engine accepts these for moshi-server's sake, and the server does nothing with them.
 IDLE_ENGINE_KEYS = {"log_folder", "interleaved_text_only", "debug"}
 

@@ -11,6 +11,7 @@ import typer
 
 from ...common.errors import SetupError
 from ...common.options import Option
+from ...common.paths import expand
 from ...engine.interface.config import Config
 from ...engine.interface.messages import CPU_SLOTS, Slots
 from ...engine.interface.slots import MAX_SLOTS
@@ -149,7 +150,7 @@ class ServeOptions:
         if not all([*api_keys, *admin_keys]):
             raise SetupError("a key is empty: check the variable that it comes from")
         for root in self.model_root or ():
-            if not root.expanduser().is_dir():
+            if not expand(root).is_dir():
                 raise SetupError(f"the model root {root} is not a folder")
         language_of(self.language)  # An unknown one should stop the start, not each stream.
         origins = [each for text in self.allow_origin or () for each in text.split(",") if each]

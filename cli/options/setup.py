@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ...common.errors import SetupError
 from ...engine.interface.messages import Load
 from ...gateway.settings import MOSHI_PATH, Settings
 from .config_file import ConfigFile, read_config
@@ -29,4 +30,7 @@ class Setup:
             engine, slots = options.engine_settings(), options.slot_count()
             models, paths = first_models(file.moshi, engine, slots, options.name)
         models = models_of_tables(file.models, models, options, self._given)
-        return models, options.gateway_settings(file.moshi, paths)
+        settings = options.gateway_settings(file.moshi, paths)
+        if len(models) > settings.max_models:
+            raise SetupError(f"the config file has {len(models)} models: raise max_models to that")
+        return models, settings

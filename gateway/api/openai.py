@@ -139,7 +139,7 @@ def _choose(gateway: Gateway, model: str | None, voice: str | None) -> tuple[Loa
     if model and not (f"{model}-".startswith(MODEL_PREFIXES) or names.has_alias(model)):
         gateway.models.find(model)
     if voice and not (voice.lower() in VOICES or names.has_alias(voice)):
-        return names.choose(model, None)[0], voice
+        return names.with_our_voice(model, voice), voice
     return names.choose(model, voice)
 
 

@@ -21,6 +21,7 @@ class Allocator:
         self.queue = SlotQueue(settings.restart_wait, self.sharing.holdings)
         self._workers, self._load, self._settings = workers, load, settings
         self._reserved = 0
+        self._possible_jobs: set[OpenStream] = set()
 
     @property
     def slots(self) -> int:
@@ -44,8 +45,14 @@ class Allocator:
             return False
         return bool(waiting or not self._choose_worker(False, 1))
 
-    def has_room_for_live(self, speed: float) -> bool:
-        return not self.queue.live and self._choose_worker(False, speed) is not None
+    def has_room_for_possible_job(self, speed: float) -> bool:
+        """As a live stream. It counts those that are about to start, since such requests come in bursts."""
+        has_share = self._has_slot_for_job(sum(not each.stream.is_generated for each in self._possible_jobs))
+        return has_share and not self.queue.live and self._choose_worker(False, speed) is not None
+
+    def _has_slot_for_job(self, live_jobs: int) -> bool:
+        jobs = live_jobs + sum(len(worker.running) - len(worker.live) for worker in self._workers)
+        return jobs < self.slots - self.slots // SLOTS_PER_SLOT_KEPT_FOR_LIVE
 
     def add(self, stream: OpenStream) -> None:
         """Raises if the stream asks for a reservation and there is no room."""
@@ -57,10 +64,13 @@ class Allocator:
             loop = asyncio.get_running_loop()
             stream.reservation = loop.call_later(self._settings.reserve_for, self._release, stream)
         self.streams[stream.id] = stream
+        if stream.admission.may_be_a_job:
+            self._possible_jobs.add(stream)
         stream.conversion.on_room = self.admit
 
     def remove(self, stream: OpenStream) -> None:
         del self.streams[stream.id]
+        self._possible_jobs.discard(stream)
         self._release(stream)
         for worker in self._workers:
             worker.send(Forget(stream.id))
@@ -150,10 +160,8 @@ class Allocator:
         slots = self.slots
         if not self._load.has_room or self.used + (self.queue.live if background else 0) >= slots:
             return None
-        if background:
-            jobs = sum(len(worker.running) - len(worker.live) for worker in self._workers)
-            if jobs >= slots - slots // SLOTS_PER_SLOT_KEPT_FOR_LIVE:
-                return None
+        if background and not self._has_slot_for_job(sum(bool(each.worker) for each in self._possible_jobs)):
+            return None
         roomy = [worker for worker in self._workers if worker.has_room(background, speed)]
         return min(roomy, key=lambda worker: worker.load, default=None)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from cachetools import LRUCache
 
+from ...common.errors import RequestError
 from ...common.logs import fields
 from ..models.loaded import LoadedModel
 from ..models.table import ModelTable
@@ -24,20 +25,33 @@ class ForeignNames:
 
         The alias of a model's name may be a voice, which is then used where the voice's name is unknown.
         """
-        model = voice = None
-        if model_name:
-            if self._models.knows(target := self._aliases.get(model_name, model_name)):
-                model = self._models.find(target)
-            elif model_name in self._aliases:
-                voice = target
-            else:
-                self._log_once(model_name, "model")
+        model, voice = self._meaning_of(model_name)
         if voice_name:
             if voice_name in self._aliases or self._model_with(voice_name, model):
                 voice = self._aliases.get(voice_name, voice_name)
             elif voice is None:
                 self._log_once(voice_name, "voice")
-        return (voice and self._model_with(voice, model)) or model or self._models.find(None), voice
+        return self._model_for(voice, model), voice
+
+    def with_our_voice(self, model_name: str | None, voice: str) -> LoadedModel:
+        """The model for a voice's name that cannot be another service's."""
+        return self._model_for(voice, self._meaning_of(model_name)[0])
+
+    def _meaning_of(self, model_name: str | None) -> tuple[LoadedModel | None, str | None]:
+        if not model_name:
+            return None, None
+        if self._models.knows(target := self._aliases.get(model_name, model_name)):
+            return self._models.find(target), None
+        if model_name not in self._aliases:
+            self._log_once(model_name, "model")
+        return None, self._aliases.get(model_name)
+
+    def _model_for(self, voice: str | None, named: LoadedModel | None) -> LoadedModel:
+        if voice and (found := self._model_with(voice, named)):
+            return found
+        if voice and not named and self._models.is_starting:
+            raise RequestError("no model that is ready has this voice, and others are loading", "overloaded")
+        return named or self._models.find(None)
 
     def choose_by_one_name(self, name: str | None) -> tuple[LoadedModel, str | None]:
         """For a service whose models are its voices."""

@@ -43,10 +43,12 @@ class SpeechResponse(Response):
         self._request, self._content, self._audio = request, content, body
         self._own_headers, self._id_header = headers or {}, id_header
         self._gateway = gateway_of(request)
-        if background is None:
-            background = not self._may_be_live(model)
+        is_live_on_a_guess = background is None and self._may_be_live(model)
         admission = Admission(
-            background=background, max_wait=MAX_WAIT_SECONDS, max_ahead=self._gateway.settings.max_queue
+            background=background is not False and not is_live_on_a_guess,
+            may_be_a_job=is_live_on_a_guess,
+            max_wait=MAX_WAIT_SECONDS,
+            max_ahead=self._gateway.settings.max_queue,
         )
         self._stream = StreamRequest(model, input, admission, format=body.format, is_file=True, **more)
 
@@ -56,7 +58,7 @@ class SpeechResponse(Response):
         if self._audio.is_whole or len(self._content) > gateway.settings.max_live_text:
             return False
         has_converter = not format.is_slow or gateway.conversions.has_room(None)
-        return has_converter and model.allocator.has_room_for_live(format.speed)
+        return has_converter and model.allocator.has_room_for_possible_job(format.speed)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         gateway, link = self._gateway, _ResponseLink(send)

@@ -113,6 +113,10 @@ def test_one_value_stands_for_a_list(setup, tmp_path):
         ('[models.a]\nsorce = "hum"', "'models.a.sorce': the nearest is 'models.a.source'"),
         ('[models.a]\nmodel = "hum"', "write source"),
         ('[models.a]\nsource = "hum"\nport = 1', "above the first table"),
+        ('[models.tts-1.6b]\nsource = "hum"', "Quote a name with a dot"),
+        ('model = "hum"\nlog_dir = "/x"', "unknown key 'log_dir'"),
+        ('model_root = "~nobody-at-all"', "is not a folder"),
+        ('model = "hum"\nmax_models = 1\n[models.a]\nsource = "hum"', "raise max_models"),
         ("[models.a]\nslots = 1", "models.a.source: Field required"),
         ('[models."a b"]\nsource = "hum"', "not 'a b'"),
         ('model = "hum"\n[models.default]\nsource = "hum"', "both set the default"),
@@ -165,6 +169,8 @@ def test_it_is_ready_and_speaks_while_a_second_model_loads(tmp_path):
                 for name in ("late", "last"):  # Neither may be taken for another service's model.
                     body = {"transcript": "Hi.", "model_id": name}
                     assert server.http("POST", "/tts/bytes", json=body).status_code == 503
+                body = {"input": "Hi.", "voice": "a voice of the next model"}
+                assert server.http("POST", "/v1/audio/speech", json=body).status_code == 503
         finally:
             server.process.kill()
             server.process.wait()

@@ -1,5 +1,6 @@
 """`voxtick say` with subtitles, speakers and books. hum takes 0.32 s over a word."""
 
+import asyncio
 import html
 import io
 import json
@@ -12,14 +13,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.phrases.tiny_voice import write_voice
-from support.serving import KEY, assert_fails, run
+from support.serving import KEY, NOTHING, assert_fails, run, start
 
-from voxtick.cli.commands import speaking_progress
+from voxtick.cli.commands import speaking_progress, speech
 from voxtick.cli.files import script
 from voxtick.cli.files.cues import CueCutter, TimedWord, lines
 from voxtick.cli.files.script import passages
 from voxtick.cli.files.subtitles import WebVtt
-from voxtick.common.errors import VoxtickError
+from voxtick.common.errors import RequestError, VoxtickError
 
 TEXT = """# The bill
 
@@ -91,6 +92,7 @@ def test_any_words_make_readable_cues_in_order(drawn):
     [
         "Title\nAnn: One,\nat 10:30.\n\ndr. lee: Two: more.\nANN: Three.",
         "Title\r\n**Ann:** One,\r\nat 10:30.\r\n**Dr. Lee**: Two: more.\r\n- Ann (softly): Three.",
+        "Title\n### Ann:One,\nat 10:30.\n[00:01] Dr. Lee [laughs]: Two: more.\n\u00a03. Ann: Three.",
         "Title [Ann] One, at 10:30. [Dr. Lee]: Two: more. [ann]Three.",
         "Title\nAnn\u00a0: One,\nat 10:30.\n> Dr. Lee：Two: more.\n  Ann:\nThree.",
     ],
@@ -144,6 +146,52 @@ def test_a_speakers_unknown_voice_is_found_before_any_speech(say, hum_server, tm
     speakers = ["--speaker", "A=default", "--speaker", "B=nobody", "--subtitles", tmp_path / "out.srt"]
     assert_fails(say("A: " + "word " * 10_000 + "\nB: Bye.", *speakers), "unknown voice 'nobody'")
     assert hum_server.log.count("stream ended") <= before + 1 and not list(tmp_path.iterdir())
+
+
+def test_a_later_turn_waits_for_room_but_none_is_spoken_twice(monkeypatch):
+    async def speak(request, text):
+        yield {"type": "ready"}
+        if refusals.pop(0) == "late":
+            yield {"type": "audio"}
+        raise RequestError("no free channels", "overloaded")
+
+    async def kinds():
+        with pytest.raises(RequestError):
+            async for event in speech.when_there_is_room(speak, None, "Hi."):
+                seen.append(event["type"])
+
+    monkeypatch.setattr(speech, "RETRY_SECONDS", 0)
+    refusals, seen = ["early", "early", "late", "never"], []
+    asyncio.run(kinds())
+    assert (seen, refusals) == (["ready"] * 3 + ["audio"], ["never"])
+
+
+def test_no_output_may_be_a_folder_or_the_text(say, tmp_path):
+    (text := tmp_path / "text.json").write_text("word " * 10_000)
+    assert_fails(say("-f", text, "--subtitles", text), "is the text")
+    (tmp_path / "out.wav").mkdir()
+    assert_fails(say("-f", text), "cannot write")
+
+
+def test_a_command_that_is_terminated_leaves_no_partial_file(hum_server, tmp_path):
+    arguments = [
+        "say",
+        "word " * 10_000,
+        "-o",
+        tmp_path / "out.wav",
+        "--url",
+        hum_server.url,
+        "--api-key",
+        KEY,
+    ]
+    process = start(None, arguments, {}, NOTHING, NOTHING)
+    hum_server.wait_for(used=1)
+    process.terminate()
+    assert (process.wait(60), list(tmp_path.iterdir())) == (143, [])
+
+
+def test_japanese_gains_no_space():
+    assert lines([TimedWord(text, text, 0, 1) for text in ("明日は、", "雨です。")]) == ["明日は、雨です。"]
 
 
 def test_a_book_may_be_longer_than_a_stream(say, tmp_path):

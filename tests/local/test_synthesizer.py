@@ -7,6 +7,7 @@ import queue
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 
 import numpy as np
 import psutil
@@ -82,6 +83,11 @@ def test_a_text_may_be_longer_than_the_limit_and_leaving_the_loop_frees_the_slot
     assert [each.text for each in tts.speak(f"{word} " * 20) if isinstance(each, voxtick.Word)] == [word] * 20
     for _ in range(3):  # There are two slots.
         assert len(list(itertools.islice(tts.speak(itertools.repeat("for ever ")), 5))) == 5
+
+
+def test_the_deltas_see_the_callers_context_variables(tts):
+    (text := ContextVar("text")).set("Hi.")
+    assert len(tts.synthesize(text.get() for _ in range(1))) == 5 * FRAME
 
 
 def test_it_works_inside_a_running_loop(tts):

@@ -41,6 +41,9 @@ class CartesiaSocket(ContextSocket):
                 not text.strip() or (was_continued and contexts.has_failed[id])
             ):
                 return None
+        elif session.has_ended and not text.strip():
+            return None
+        if session is None or session.has_ended:
             session = self._open(id, parse(fields, Generation))
         # A client that wants no buffering sends whole sentences, and Pipecat puts no space between them.
         intake = session.add_text(f"{text} " if message.max_buffer_delay_ms == 0 else text)

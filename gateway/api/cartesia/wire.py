@@ -1,5 +1,6 @@
 """Cartesia's requests and messages, which are the same on its websocket and in its server-sent events."""
 
+from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Literal
 
@@ -22,7 +23,7 @@ ENCODINGS: dict[str, Encoding] = {
     "pcm_mulaw": "mulaw",
     "pcm_alaw": "alaw",
 }
-NAMED_SPEEDS = {"slowest": 0.7, "slow": 0.85, "fast": 1.15, "fastest": 1.3}
+NAMED_SPEEDS = {"slowest": 0.7, "slow": 0.85, "normal": 1, "fast": 1.15, "fastest": 1.3}
 PARTIAL = {"done": False, "status_code": 206}
 
 
@@ -54,6 +55,10 @@ class Generation(Lenient):
     add_timestamps: bool | None = None
     use_normalized_timestamps: bool | None = None
 
+    def ignored(self) -> Iterator[str]:
+        yield from ["speed"] * (self.speed is not None and str(self.speed).lower() not in NAMED_SPEEDS)
+        yield from super().ignored()
+
     def speech(self, gateway: Gateway) -> Speech:
         voice = self.voice.id if isinstance(self.voice, Voice) else self.voice
         return Speech(*gateway.foreign_names.choose(self.model_id, voice), self.locale or self.language)
@@ -65,7 +70,7 @@ class Generation(Lenient):
         encoding = "mp3" if asked.container == "mp3" else ENCODINGS.get(asked.encoding or "pcm_s16le")
         if encoding is None:
             raise RequestError("the encoding mp3 needs the container mp3")
-        speed = (config and config.speed) or NAMED_SPEEDS.get(str(self.speed), 1)
+        speed = (config and config.speed) or NAMED_SPEEDS.get(str(self.speed).lower(), 1)
         return AudioFormat(encoding, asked.sample_rate, speed, asked.bit_rate)
 
 

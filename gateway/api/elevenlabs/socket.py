@@ -103,7 +103,7 @@ class MultiStreamSocket(ContextSocket):
     def _take_text(self, id: ContextId, message: ClientMessage) -> Intake:
         text, intake = message.text or "", None
         has_words = bool(text) and not text.isspace()
-        if (session := self._contexts.open.get(id)) is None:
+        if (session := self._contexts.open.get(id)) is None or session.has_ended:
             # A blank text opens a context. Words open one too, unless they are the rest of one that failed.
             if not text or (has_words and self._contexts.has_failed.get(id)):
                 return None
@@ -140,7 +140,7 @@ class MultiStreamSocket(ContextSocket):
         fields: Fields = {"audio": None, "isFinal": id is not None or None}
         if error:
             fields |= {"error": str(error), "message": str(error), "code": error.code}
-        if id is not None:
+        if id is not None and id not in self._contexts.open:
             self._unflushed.discard(id)
         self._reply(fields | _named(id))
         self._leave_if_done()

@@ -62,7 +62,6 @@ class ContextSocket(SocketTranslator):
             idle = (each for each, session in contexts.open.items() if session.stream.is_idle)
             if (oldest := next(idle, None)) is not None:
                 contexts.finish(oldest)
-        contexts.check_may_open(id)
         return contexts.start(id, request, translate)
 
     def _reply(self, fields: Fields) -> None:

@@ -1,4 +1,4 @@
-"""A model's voices, for the lists that each service has."""
+"""The voices of all the models, for the lists that each service has."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,6 +7,8 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
+from ....voices.formats import NoVoices
+from ...models.loaded import LoadedModel
 from ...web.dialect import gateway_of
 
 Voice = dict[str, Any]  # as `/v1/voices` describes one
@@ -17,14 +19,22 @@ async def voice_list(
 ) -> Response:
     """`answer` is given them in the order of their names. There may be thousands, so it runs in a thread."""
     gateway = gateway_of(request)
-    library = gateway.foreign_names.choose(request.query_params.get("model"), None)[0].voices.library
+    named = request.query_params.get("model")
+    models = [gateway.foreign_names.choose(named, None)[0]]
+    models += [] if named else [each for each in gateway.models.current.values() if _has_voices(each)]
     wanted = (search or "").casefold()
 
     def respond() -> Response:
-        voices = library.describe()["voices"]
-        return JSONResponse(answer([voice for voice in voices if wanted in voice["name"].casefold()]))
+        voices: dict[str, Voice] = {}
+        for model in dict.fromkeys(models):
+            voices = {voice["name"]: voice for voice in model.voices.library.describe()["voices"]} | voices
+        return JSONResponse(answer([voices[name] for name in sorted(voices) if wanted in name.casefold()]))
 
     return await asyncio.to_thread(respond)
+
+
+def _has_voices(model: LoadedModel) -> bool:
+    return not isinstance(model.info.voices, NoVoices)
 
 
 async def one_voice(request: Request, name: str, answer: Callable[[Voice], object]) -> Response:

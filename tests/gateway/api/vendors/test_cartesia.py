@@ -56,6 +56,15 @@ def test_bytes_are_the_native_audio_and_a_wav_file_has_its_length(server, encodi
     assert (file.samplerate, file.subtype) == (44_100, subtype)
 
 
+def test_a_speed_is_honoured_or_named_as_ignored(server):
+    usual, fast, number = (
+        server.http("POST", "/tts/bytes", json={"transcript": TEXT, "speed": each})
+        for each in ("normal", "Fast", 0.5)
+    )
+    assert len(fast.content) < len(usual.content) == len(number.content)
+    assert [each.headers.get("x-voxtick-ignored") for each in (usual, fast, number)] == [None, None, "speed"]
+
+
 def test_mp3_has_the_bit_rate_and_speed_that_were_asked_for(server):
     reply = client_of(server).tts.generate(
         transcript="word " * 10,

@@ -71,6 +71,18 @@ def test_a_name_is_ours_an_alias_or_the_default(server, ask, model, voice, ours)
     )
 
 
+def test_a_voice_of_another_model_is_listed_and_chooses_that_model(server):
+    server.load("default", source="hum").raise_for_status()
+    try:
+        assert {*VOICES} < {each["id"] for each in server.http("GET", "/v1/audio/voices").json()["voices"]}
+        expected = len(server.speak("Hello.", model="piper", voice="bruno").data)
+        assert [len(ask(server, "tts-1", "bruno").content) for ask in (from_openai, from_cartesia)] == [
+            expected
+        ] * 2
+    finally:
+        server.unload("default").raise_for_status()
+
+
 def test_each_unknown_name_is_logged_once(server):
     for ask in (from_cartesia, from_elevenlabs, from_cartesia):
         ask(server, "new\nmodel", "new-voice").raise_for_status()

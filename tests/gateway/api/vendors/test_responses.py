@@ -1,10 +1,14 @@
 """How speech over HTTP runs: live or in the background, and as a stream or a whole file."""
 
 import io
+import json
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import pytest
 import soundfile
 from support.listening import decode
+from support.serving import KEY, running_server
 
 FRAME = 1920
 
@@ -32,6 +36,16 @@ def test_a_short_text_is_a_live_stream_unless_the_request_says_otherwise(server,
     before = live_streams(server)
     speech(server, "word " * words, response_format="pcm", **fields)
     assert live_streams(server) - before == 1 + is_live
+
+
+def test_a_burst_of_short_requests_leaves_a_slot_for_a_call():
+    with running_server("--model", "hum", "--slots", 8, "--max-buffered", 1) as server, ExitStack() as stack:
+        body = json.dumps({"input": "a " * 500, "response_format": "pcm"})
+        for _ in range(10):  # Nobody reads their answers, so they keep their slots.
+            connection = stack.enter_context(closing(HTTPConnection("127.0.0.1", server.port)))
+            connection.request("POST", "/v1/audio/speech", body, {"Authorization": f"Bearer {KEY}"})
+        server.wait_for(used=7, queued=3)
+        assert server.say("Hello.").words == ["Hello."]
 
 
 @pytest.mark.parametrize(

@@ -164,6 +164,15 @@ def test_a_full_server_says_so_before_pipecat_gives_up(server, dial, vendor):
     assert server.metric("voxtick_refusals_total", code="overloaded") == refused + 1
 
 
+@pytest.mark.parametrize("name", ["cartesia", "elevenlabs contexts"])
+def test_an_id_may_be_used_again_while_its_last_turn_is_still_being_spoken(dial, name):
+    with dial((vendor := VENDORS[name]).path) as socket:
+        for words in (20, 1, 3):
+            say(socket, vendor, "word " * words)
+        turns = [socket.until(**vendor.last) for _ in range(3)]
+    assert [len(audio_of(each)) // FRAME_BYTES for each in turns] == [81, 5, 13]
+
+
 def test_a_drain_lets_turns_finish_and_the_log_names_their_routes(dial):
     with running_server("--model", "hum", "--log-format", "json") as server, ExitStack() as stack:
         sockets = [

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import NamedTuple, Protocol
 
 CONTEXT_CHARACTERS = 96  # that a rule may look back over
@@ -23,6 +22,9 @@ class Edit(NamedTuple):
     end: int
     parts: list[tuple[int, str]]  # Each is said as part of the piece at that position.
 
+    def moved(self, by: int) -> "Edit":
+        return Edit(self.start + by, self.end + by, [(at + by, words) for at, words in self.parts])
+
 
 class Rules(Protocol):
     spans_lines: bool
@@ -42,44 +44,60 @@ class Rules(Protocol):
 
 
 class Rewriter:
+    """Each scan goes on from where the last was undecided, so a long hold does not repeat its edits."""
+
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._context = " " * CONTEXT_CHARACTERS
-        self._held_characters = 0
         self.held: list[Draft] = []
+        self._held_characters = 0
+        self._text = " " * CONTEXT_CHARACTERS  # The held pieces follow the context, each with a space.
+        self._starts = [CONTEXT_CHARACTERS]  # of each held piece in the text, and of the next to come
+        self._undecided = CONTEXT_CHARACTERS
+        self._edits: list[Edit] = []  # before that
 
     def feed(self, drafts: list[Draft], final: bool) -> list[Draft]:
         rules, done = self._rules, []
         for draft in drafts:  # One at a time, so that the result cannot depend on how they were grouped.
             if draft.line_breaks and self.held and not rules.spans_lines:
-                done += self._release(final=True)
+                done += self._scan(final=True)
             if not self.held and draft.speech and rules.leaves_alone(draft.speech):
-                self._context = f"{self._context}{draft.speech} "[-CONTEXT_CHARACTERS:]
+                self._text = f"{self._text}{draft.speech} "[-CONTEXT_CHARACTERS:]
                 done.append(draft)
                 continue
             self.held.append(draft)
             self._held_characters += len(draft.speech) + 1
+            self._text += f"{draft.speech} " if draft.speech else ""
+            self._starts.append(len(self._text))
             is_gap = not (draft.speech or rules.spans_blanks)
-            done += self._release(final=is_gap or self._held_characters > rules.most_held)
-        return done + self._release(final=True) if final and self.held else done
+            done += self._scan(final=is_gap or self._held_characters > rules.most_held)
+        return done + self._scan(final=True) if final and self.held else done
 
-    def _release(self, final: bool) -> list[Draft]:
-        spaced = [f"{draft.speech} " if draft.speech else "" for draft in self.held]
-        text = self._context + "".join(spaced)
-        starts = list(accumulate(map(len, spaced), initial=len(self._context)))
-        edits, undecided = self._rules.scan(text, starts[0], final)
+    def _scan(self, final: bool) -> list[Draft]:
+        """Returns the pieces that are decided, up to a gap between two that no edit spans."""
+        starts, resumed = self._starts, self._undecided
+        edits, undecided = self._rules.scan(self._text, resumed, final)
+        self._undecided = len(self._text) if final else undecided
+        edits = [edit for edit in edits if edit.start < self._undecided]
+        self._edits += edits
 
-        count = len(self.held) if final else bisect_right(starts, undecided) - 1
+        count = bisect_right(starts, self._undecided) - 1
         for edit in reversed(edits):
             if edit.start < starts[count] < edit.end:
                 count = bisect_right(starts, edit.start) - 1
+        # An edit spans each of the earlier gaps, or an earlier scan would have released up to it.
+        return self._release(count) if count and starts[count] >= resumed else []
 
+    def _release(self, count: int) -> list[Draft]:
+        end = self._starts[count]
         done, self.held = self.held[:count], self.held[count:]
-        speech = _apply([edit for edit in edits if edit.start < starts[count]], text, starts[: count + 1])
-        for draft, words in zip(done, speech, strict=True):
+        edits = [edit for edit in self._edits if edit.start < end]
+        for draft, words in zip(done, _apply(edits, self._text, self._starts[: count + 1]), strict=True):
             self._held_characters -= len(draft.speech) + 1
             draft.speech = words
-        self._context = text[: starts[count]][-CONTEXT_CHARACTERS:]
+        cut = end - CONTEXT_CHARACTERS
+        self._text, self._starts = self._text[cut:], [start - cut for start in self._starts[count:]]
+        self._undecided -= cut
+        self._edits = [edit.moved(-cut) for edit in self._edits[len(edits) :]]
         return done
 
 

@@ -29,12 +29,14 @@ class Rule(NamedTuple):
     pattern: str
     read: Callable[[Match], Reading | None] | str  # With `None`, the later rules get their turn.
     after: str = ""  # a pattern for what must come just before
+    reach: str = ""  # If given, the rule waits only while the rest of the text fits in this pattern.
 
 
 class _Compiled(NamedTuple):
     pattern: regex.Pattern[str]
     read: Callable[[Match], Reading | None] | str
     after: regex.Pattern[str] | None
+    reach: regex.Pattern[str] | None
 
 
 class RuleSet:
@@ -50,8 +52,13 @@ class RuleSet:
         self.most_held, self.spans_lines, self.spans_blanks = most_held, spans_gaps, spans_gaps
         self._starts, self._most_starts = compiled(starts), most_starts
         self._rules = [
-            _Compiled(compiled(pattern), read, compiled(f"(?<={after})") if after else None)
-            for pattern, read, after in rules
+            _Compiled(
+                compiled(pattern),
+                read,
+                compiled(f"(?<={after})") if after else None,
+                compiled(reach) if reach else None,
+            )
+            for pattern, read, after, reach in rules
         ]
         self._candidates = lru_cache(KEYS_REMEMBERED)(self._find_candidates)
 
@@ -66,11 +73,12 @@ class RuleSet:
             if (token := self._starts.search(text, start)) is None:
                 break
             at, start = token.span()
-            for pattern, read, after in self._candidates(_key(text, at)):
+            for pattern, read, after, reach in self._candidates(_key(text, at)):
                 if after and not after.match(text, at):
                     continue
+                may_wait = not final and (reach is None or reach.fullmatch(text, at, partial=True))
                 # The text ends with a space and no match does, so this finds a match that runs into the end.
-                if not final and pattern.fullmatch(text, at, partial=True):
+                if may_wait and pattern.fullmatch(text, at, partial=True):
                     return edits, at
                 if (match := pattern.match(text, at)) is None:
                     continue
@@ -111,9 +119,13 @@ def one_of(words: str) -> str:
     return f"(?:{'|'.join(words.split()).replace('~', ' ')})"
 
 
-def up_to(closer: str, most: int) -> str:
-    """The characters before the first closer. A lazy repeat would go on waiting for a later one."""
-    return f"(?:(?!{closer}).){{0,{most}}}+"
+def enclosed(opener: str, closer: str, read: Callable[[Match], Reading | None] | str, most: int) -> Rule:
+    """The group `inside` has the `most` characters or fewer that come before the first closer.
+
+    A lazy repeat finds a plain closer far sooner than a lookahead at each character does. But a partial
+    match of it ignores the bound, so the rule has to say when to stop waiting.
+    """
+    return Rule(f"{opener}(?>(?P<inside>.{{0,{most}}}?){closer})", read, reach=f"{opener}.{{0,{most}}}+")
 
 
 def preceded(match: Match, pattern: str) -> bool:

@@ -2,9 +2,9 @@
 
 import regex
 
-from ..rules import Match, Rule, one_of, up_to
+from ..rules import Match, Rule, enclosed, one_of
 
-COMMENTS = [Rule(f"<!--{up_to('-->', 400)}-->", "")]
+COMMENTS = [enclosed("<!--", "-->", "", most=400)]
 
 # After these, "[1]" is a key or a choice.
 _CHOOSING = one_of("""
@@ -30,7 +30,6 @@ CITATIONS = [
     Rule(r"<sup>\[?\d\d?\]?</sup>", "", after=r"\p{L}{4}|[.,;!?]"),
 ]
 
-_CALL_END = r"\)\]"
 MAX_DEPTH = 12  # Without a limit, each of many unclosed objects would be read to the end of the text.
 _OBJECT = r"\{(?:[^{}]++|" * MAX_DEPTH + "(?!)" + r")*+\}" * MAX_DEPTH
 _FIRST_KEY = one_of(
@@ -46,7 +45,7 @@ def _json_call(match: Match) -> str | None:
 
 
 TOOL_CALLS = [
-    Rule(rf"""\[[a-zA-Z_][\w.]{{0,60}}\((?=\w{{1,40}} ?=|["'{{\d)]){up_to(_CALL_END, 400)}{_CALL_END}""", ""),
+    enclosed(r"""\[[a-zA-Z_][\w.]{0,60}\((?=\w{1,40} ?=|["'{\d)])""", r"\)\]", "", most=400),
     Rule(r"\[(?i:tool[ _]call|function[ _]call|calling tool|tool)(?:: [^\[\]]{1,200})?\]", ""),
     Rule(r"<\|python_tag\|>[\w.]{1,60}\([^()]{0,400}\)", ""),
     Rule(r"functions\.\w{1,60}\([^()]{0,400}\)", ""),

@@ -2,7 +2,7 @@
 
 import regex
 
-from ..rules import Match, Rule, up_to
+from ..rules import Match, Rule, enclosed
 
 SYMBOLS = {
     **{"times": "×", "cdot": "×", "div": "÷", "pm": "±", "approx": "≈", "sim": "≈", "ne": "≠", "neq": "≠"},
@@ -21,7 +21,7 @@ _FORMULA = rf"(?:{_TERM}| (?![a-zA-Z]{{2}}| ?\$)){{1,120}}+"
 
 
 def _plain(match: Match) -> str:
-    text = _FRACTION.sub(_fraction, match["formula"].replace("{,}", ",").replace(r"^\circ", "°"))
+    text = _FRACTION.sub(_fraction, match["inside"].replace("{,}", ",").replace(r"^\circ", "°"))
     text = _COMMAND.sub(_command, text)
     text = regex.sub(r"(?<=[\w)}]) ?- ?", " − ", regex.sub(r"\^\{(-?\w+)\}", r"^\1", text))
     return regex.sub(r"[{}_]", " ", text)
@@ -38,12 +38,12 @@ def _command(match: Match) -> str:
 
 
 def _between(opener: str, closer: str) -> Rule:
-    return Rule(f"{opener}(?P<formula>{up_to(closer, 300)}){closer}", _plain)
+    return enclosed(opener, closer, _plain, most=300)
 
 
 RULES = [
     _between(r"\\\(", r"\\\)"),
     _between(r"\\\[(?= |\\|\w[\^_ =])", r"\\\]"),  # not markdown's escaped bracket
-    Rule(rf"(?<!\$)\$\$ ?(?P<formula>{_FORMULA}) ?\$\$", _plain),
-    Rule(rf"(?<![\w$\\])\$(?! )(?P<formula>{_FORMULA})(?<![-/(+=])\$(?![\w-])", _plain),
+    Rule(rf"(?<!\$)\$\$ ?(?P<inside>{_FORMULA}) ?\$\$", _plain),
+    Rule(rf"(?<![\w$\\])\$(?! )(?P<inside>{_FORMULA})(?<![-/(+=])\$(?![\w-])", _plain),
 ]

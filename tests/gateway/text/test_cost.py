@@ -54,6 +54,13 @@ def test_ten_times_the_text_takes_ten_times_the_calls_and_no_step_takes_many(tex
     assert max(large) < 60_000
 
 
+@pytest.mark.parametrize("unit", ["<!--\n-->", "\\(x\n\\)"])
+def test_edits_that_chain_one_word_to_the_next_are_not_made_again_for_each_word(unit):
+    """No gap between two words is free of an edit, so all of them are held."""
+    small, large = (sum(calls_by_step(front_end().read(unit * count, final=True))) for count in (8, 80))
+    assert large < 13 * small
+
+
 def test_a_pronunciation_is_limited_in_plain_form():
     for entries, what in [({"\ufdfa" * 96: "x"}, "key has 1728"), ({"x": "\ufdfa" * 12}, "text has 216")]:
         with pytest.raises(RequestError, match=what) as error:

@@ -10,8 +10,10 @@ import re
 import sys
 import time
 from contextlib import suppress
-from itertools import pairwise
+from itertools import count as count_up
+from itertools import islice, pairwise
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import msgpack
@@ -49,6 +51,7 @@ FIELDS = {
     "tokens": "tokens text",
 }
 FIELDS |= {"text": "text more", "cancel": "played_s context", "Voice": "embeddings shape"}
+NUMBERS = count_up()
 CODES = CodeFormat("any", 24_000, 1920, (4000,) * 4, id_offset=0)
 
 
@@ -63,6 +66,11 @@ def mutate(rng, text):
 
 def filled(unit, length):
     return (unit * (length // (len(unit) or 1)))[:length]
+
+
+def new_keys(count):
+    """msgpack interns keys, and a few hundred that repeat would stay in the processor's cache."""
+    return (f"{number % 16**5:x}" for number in islice(NUMBERS, count))
 
 
 class Text(NamedTuple):
@@ -130,7 +138,7 @@ class Message(NamedTuple):
         encode = (lambda each: json.dumps(each, separators=",:")) if self.is_json else msgpack.packb
         size = len(encode(self.value)) + self.is_json + 9 * self.is_map
         count = min(self.most, 2_090_000 // size) * scale // 10
-        grown = dict.fromkeys(map(str, range(count)), self.value) if self.is_map else [self.value] * count
+        grown = dict.fromkeys(new_keys(count), self.value) if self.is_map else [self.value] * count
         frame = encode(
             {
                 "context": 0,
@@ -166,9 +174,20 @@ def cost(candidate, scale):
 
 
 def score(candidate, tries=1):
-    """The ratio of its costs, and its longest step."""
-    small, large = ([cost(candidate, scale) for _ in range(tries)] for scale in (1, 10))
-    return min(large)[0] / max(min(small)[0], LEAST_SECONDS), min(step for _, step, _ in large)
+    """The ratio of its costs, and its longest step.
+
+    A shared core's speed can double from one moment to the next. So each large run is compared with the
+    quicker of the small runs on either side of it, and the middle one of those ratios counts.
+    """
+    small, large = [cost(candidate, 1)[0]], []
+    for _ in range(tries):
+        large.append(cost(candidate, 10))
+        small.append(cost(candidate, 1)[0])
+    ratios = [
+        seconds / max(min(around), LEAST_SECONDS)
+        for (seconds, _, _), around in zip(large, pairwise(small), strict=True)
+    ]
+    return median(ratios), min(step for _, step, _ in large)
 
 
 def search(minutes, seed):

@@ -12,6 +12,7 @@ from ....common.errors import SetupError
 from ..nn.encoding import HEAD_DIM
 from ..weights.files import CodecFile
 from ..weights.tensors import Tensors
+from ..weights.undrawn import Undrawn
 
 TO_MOSHI = {
     r"^decoder\.layers\.(2|5|8|11)\.conv\.": r"decoder.model.\1.convtr.convtr.",
@@ -65,7 +66,7 @@ def read_mimi(state: dict[str, Tensor], file: CodecFile) -> Any:
     config["transformer"].update(num_layers=len(layers), num_heads=heads, dim_feedforward=inner)
     config["transformer"]["context"] = context or config["transformer"]["context"]
 
-    with torch.random.fork_rng(devices=[]):  # moshi starts from random weights.
+    with Undrawn():
         mimi = loaders.get_mimi(None, config)
     try:
         mimi.load_state_dict(state)

@@ -14,6 +14,7 @@ from ....voices.embedding import VOICE_FRAMES, Embedding, check_embedding
 from ....voices.recording import Prefix, Recording
 from ...codecs.families.mimi import MimiEncoder
 from ...codecs.nn.staging import Staged
+from ...codecs.weights.undrawn import Undrawn
 from ...interface.slots import FRAME_SAMPLES
 
 ENCODER_PARTS = ("encoder.", "encoder_transformer.", "downsample.")
@@ -34,9 +35,10 @@ class EmbeddingEncoder:
     def __init__(self, file: Path, channels: int, mimi_config: Path | None, device: torch.device) -> None:
         """It is a Mimi of the published size, unless the checkpoint's own is as wide as the embeddings."""
         config = json.loads(mimi_config.read_bytes()) if mimi_config else None
-        mimi: Any = loaders.get_mimi(
-            None, config if config and config["seanet"]["dimension"] == channels else None
-        )
+        with Undrawn():  # Only the parts that the file must have are kept.
+            mimi: Any = loaders.get_mimi(
+                None, config if config and config["seanet"]["dimension"] == channels else None
+            )
         try:
             state = {
                 name: tensor for name, tensor in load_file(file).items() if name.startswith(ENCODER_PARTS)

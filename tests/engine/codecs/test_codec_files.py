@@ -231,3 +231,9 @@ def test_the_encoder_is_read_at_its_first_use_and_no_file_stays_mapped(codec_fil
     assert unused.decode(random_codes(unused, 1)).shape == (2048,)
     with pytest.raises(SetupError, match="changed since it was loaded"):
         unused.encode(pcm)
+
+
+def test_loading_mimi_draws_no_random_weights(codec_file):
+    file, before = codec_file("mimi"), torch.get_rng_state()
+    load(file, eager=True)
+    assert torch.equal(torch.get_rng_state(), before)

@@ -10,6 +10,7 @@ from sentencepiece import SentencePieceProcessor
 
 from .....common.errors import SetupError, first_line
 from .....common.garbage import return_file_pages, return_freed_memory
+from ....codecs.weights.undrawn import Undrawn
 from .files import CheckpointFiles
 
 LARGE_BYTES = 2**20  # Below this, giving memory back takes longer than it is worth.
@@ -34,9 +35,10 @@ def load(files: CheckpointFiles) -> MoshiModules:
         # In the type that the file has, so that loading neither rounds nor copies the weights.
         with safe_open(files.language_model, framework="pt") as tensors:
             stored: torch.dtype = tensors.get_tensor("text_linear.weight").dtype
-        mimi = info.get_mimi()
+        with Undrawn():
+            mimi, lm = info.get_mimi(), info.get_moshi(dtype=stored)
         return MoshiModules(
-            info.get_moshi(dtype=stored),
+            lm,
             mimi,
             info.get_text_tokenizer(),
             int(info.tts_config["audio_delay"] * mimi.frame_rate),

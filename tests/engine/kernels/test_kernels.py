@@ -46,8 +46,9 @@ def test_the_plain_attention_gives_the_same_when_it_gathers_a_few_rows_at_a_time
     torch.testing.assert_close(PLAIN.ring_attention(*arguments("ring_attention", (2, 2, 16, 37))), expected)
 
 
-def test_triton_kernels_compile_for_a100_l4_and_h100(tmp_path):
-    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+def test_triton_kernels_compile_for_a100_l4_and_h100():
+    """Triton keeps its builds, and makes one anew when its source, its sizes or the compiler changes."""
+    environment = os.environ | {"TRITON_INTERPRET": "0"}
     environment["PYTHONPATH"] = os.pathsep.join(sys.path)  # It imports the tests' support.
     command = [sys.executable, Path(__file__).with_name("compile_kernels.py"), "80", "89", "90"]
     builds = list(map(json.loads, subprocess.check_output(command, env=environment).splitlines()))

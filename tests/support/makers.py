@@ -21,6 +21,7 @@ import torch
 import yaml
 
 PACKAGES = Path(sys.prefix, "makers")  # `make test` fills it.
+FISH_PIECE, FISH_REACH = 256, 24  # latent steps
 
 
 def ask(jobs):
@@ -112,7 +113,13 @@ class Fish(torch.nn.Module):
         self.model.load_state_dict(state | tables)
 
     def decode(self, codes):
-        return self.model.decode(codes[None], torch.tensor([codes.shape[1]]))[0][0, 0]
+        """As their `decode`, but the convolutions take overlapping pieces, which fit a CPU's cache."""
+        latents, pieces = self.model.quantizer.decode(codes[None]), []
+        for start in range(0, latents.shape[2], FISH_PIECE):
+            lead = min(start, FISH_REACH)
+            pcm = self.model.decoder(latents[:, :, start - lead : start + FISH_PIECE])
+            pieces.append(pcm[0, 0, lead * self.model.hop_length :])
+        return torch.cat(pieces)
 
     def encode(self, pcm):
         return self.model.encode(pcm[None])[0][0]

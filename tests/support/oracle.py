@@ -50,11 +50,9 @@ class Oracle:
         tts.final_padding += 2  # moshi-server runs on for the acoustic delay, and `generate` does not.
         result = tts.generate(scripts, attributes, prefixes)
         tts.final_padding -= 2
-        frames = result.frames[tts.delay_steps :]
-        with tts.mimi.streaming(len(scripts)):
-            pcm = torch.stack([tts.mimi.decode(frame[:, 1:])[:, 0] for frame in frames], 1).clamp(-0.99, 0.99)
-        codes = torch.cat(frames, 2).mT
-        codes = torch.nn.functional.pad(codes, (0, 33 - codes.shape[2]))
+        codes = torch.cat(result.frames[tts.delay_steps :], 2)
+        pcm = self._decode(codes[:, 1:]).clamp(-0.99, 0.99)
+        codes = torch.nn.functional.pad(codes.mT, (0, 33 - codes.shape[1]))
         lengths = [end + tts.final_padding for end in result.end_steps]
         starts = [prefix.shape[1] for prefix in prefixes] if prefixes else [0] * len(scripts)
         return [
@@ -65,6 +63,14 @@ class Oracle:
             )
             for row, (start, length) in enumerate(zip(starts, lengths, strict=True))
         ]
+
+    def _decode(self, codes):
+        """As `mimi.decode` does frame by frame. Only the attention's ring depends on how frames are cut."""
+        mimi = self.tts.mimi
+        latents = mimi.upsample(mimi.decode_latent(codes))
+        with mimi.decoder_transformer.streaming(len(codes)):
+            attended = [mimi.decoder_transformer(frame)[0] for frame in latents.chunk(codes.shape[2], 2)]
+        return mimi.decoder(torch.cat(attended, 2))[:, 0].unflatten(1, (codes.shape[2], -1))
 
     def _entry(self, tokens):
         if set(tokens) == {PAD}:

@@ -85,7 +85,7 @@ class _Recorder(TorchDispatchMode):
 
 @cache
 def speed_up_the_interpreter():
-    """It spends almost half its time on two things that have no effect."""
+    """It spends over half its time on things that have no effect."""
     from triton.runtime import interpreter
 
     # It works out whether each integer has overflowed, but only its debug mode looks at the answer.
@@ -103,3 +103,13 @@ def speed_up_the_interpreter():
         return SimpleNamespace(restore=lambda: None)
 
     interpreter._patch_lang = patch_once
+
+    # For each operation, it builds its table of NumPy's types again.
+    look_up, found = interpreter._get_np_dtype, {}
+
+    def look_up_once(type):
+        if (name := type.scalar.name) not in found:
+            found[name] = look_up(type)
+        return found[name]
+
+    interpreter._get_np_dtype = look_up_once

@@ -48,8 +48,8 @@ def stream_all(decoder, clips, rng, chunks):
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_streaming_equals_decoding_in_one_piece(codec_named, name):
     codec = codec_named(name)
-    # The length is for attention's rings and tables. NanoCodec has none, and soon forgets its past.
-    seconds = 15 if name == KANI and SIZE == "tiny" else 101
+    # Attention's rings wrap twice in 15 s. The test against Fish's own code streams past its table too.
+    seconds = 15 if SIZE == "tiny" else 101
     lengths = [frames_in(codec, seconds), 1, 140, 7, 33, 2]
     clips = [random_codes(codec, frames, seed) for seed, frames in enumerate(lengths)]
     heard = stream_all(codec.streaming_decoder(3), clips, random.Random(0), [0, 1, 1, 2, 3, 4, 7, 19, 131])

@@ -38,7 +38,7 @@ def mixed_utterances():
         {"temperature": 0},
         {"cfg": 3.0},
     ]
-    lengths = [20, 3, 8, 5, 9, 2]
+    lengths = [15, 3, 8, 5, 9, 2]
     return [
         utterance(seed, length, sampling={"seed": seed, "temperature": 0.7} | change)
         for seed, (length, change) in enumerate(zip(lengths, settings, strict=True))

@@ -19,7 +19,7 @@ def check(folder, utterances, slots=2, **settings):
 
 @pytest.mark.parametrize("model", ["checkpoint", "undistilled"])
 def test_stalling_streams_that_reuse_slots_and_wrap_their_rings(model, request):
-    lengths = [30, 1, 12, 2, 22, 3, 7]
+    lengths = [21, 1, 12, 2, 14, 3, 7]
     got = check(request.getfixturevalue(model), [utterance(*pair) for pair in enumerate(lengths)], slots=3)
     assert got[0].steps > 2 * 48, "the backbone's ring must wrap twice"
     assert any(heard.waits for heard in got)
@@ -43,6 +43,7 @@ def test_pauses_anywhere(checkpoint):
             Utterance([[PAD] * 5, *words[:3], [PAD], [PAD] * 3, words[3], [PAD] * 2, *words[4:]]),
             Utterance([*words[:2], [PAD] * 9]),
         ],
+        n_q=2,
     )
 
 
@@ -52,9 +53,10 @@ def test_pauses_anywhere(checkpoint):
         {"n_q": 1},
         {"n_q": 5},
         {"cfg_coef": 3.5},
-        {"padding_bonus": 25.0},
-        {"padding_between": 0, "max_padding": 2, "initial_padding": 0, "final_padding": 7},
-        {"padding_between": 3, "initial_padding": 5},
+        # These act on the text alone, and the first acoustic codebook has the delay that all others have.
+        {"n_q": 2, "padding_bonus": 25.0},
+        {"n_q": 2, "padding_between": 0, "max_padding": 2, "initial_padding": 0, "final_padding": 7},
+        {"n_q": 2, "padding_between": 3, "initial_padding": 5},
     ],
     ids=str,
 )

@@ -51,7 +51,9 @@ class Rewriter:
         self.held: list[Draft] = []
         self._held_characters = 0
         self._text = " " * CONTEXT_CHARACTERS  # The held pieces follow the context, each with a space.
-        self._starts = [CONTEXT_CHARACTERS]  # of each held piece in the text, and of the next to come
+        # Where each held piece starts, and the next to come. They count what has been dropped from the text,
+        # so that releasing one piece need not move the others.
+        self._starts, self._dropped = [CONTEXT_CHARACTERS], 0
         self._undecided = CONTEXT_CHARACTERS
         self._edits: list[Edit] = []  # before that
 
@@ -67,37 +69,41 @@ class Rewriter:
             self.held.append(draft)
             self._held_characters += len(draft.speech) + 1
             self._text += f"{draft.speech} " if draft.speech else ""
-            self._starts.append(len(self._text))
+            self._starts.append(self._dropped + len(self._text))
             is_gap = not (draft.speech or rules.spans_blanks)
             done += self._scan(final=is_gap or self._held_characters > rules.most_held)
         return done + self._scan(final=True) if final and self.held else done
 
     def _scan(self, final: bool) -> list[Draft]:
         """Returns the pieces that are decided, up to a gap between two that no edit spans."""
-        starts, resumed = self._starts, self._undecided
+        starts, dropped, resumed = self._starts, self._dropped, self._undecided
         edits, undecided = self._rules.scan(self._text, resumed, final)
         self._undecided = len(self._text) if final else undecided
         edits = [edit for edit in edits if edit.start < self._undecided]
         self._edits += edits
 
-        count = bisect_right(starts, self._undecided) - 1
+        count = bisect_right(starts, dropped + self._undecided) - 1
         for edit in reversed(edits):
-            if edit.start < starts[count] < edit.end:
-                count = bisect_right(starts, edit.start) - 1
+            if edit.start < starts[count] - dropped < edit.end:
+                count = bisect_right(starts, dropped + edit.start) - 1
         # An edit spans each of the earlier gaps, or an earlier scan would have released up to it.
-        return self._release(count) if count and starts[count] >= resumed else []
+        return self._release(count) if count and starts[count] - dropped >= resumed else []
 
     def _release(self, count: int) -> list[Draft]:
-        end = self._starts[count]
-        done, self.held = self.held[:count], self.held[count:]
-        edits = [edit for edit in self._edits if edit.start < end]
-        for draft, words in zip(done, _apply(edits, self._text, self._starts[: count + 1]), strict=True):
+        done, end = self.held[:count], self._starts[count] - self._dropped
+        cut = end - CONTEXT_CHARACTERS
+        if self._edits:
+            edits = [edit for edit in self._edits if edit.start < end]
+            speech = _apply(edits, self._text, [start - self._dropped for start in self._starts[: count + 1]])
+            self._edits = [edit.moved(-cut) for edit in self._edits[len(edits) :]]
+        else:
+            speech = [" ".join(draft.speech.split()) for draft in done]
+        for draft, words in zip(done, speech, strict=True):
             self._held_characters -= len(draft.speech) + 1
             draft.speech = words
-        cut = end - CONTEXT_CHARACTERS
-        self._text, self._starts = self._text[cut:], [start - cut for start in self._starts[count:]]
-        self._undecided -= cut
-        self._edits = [edit.moved(-cut) for edit in self._edits[len(edits) :]]
+        del self.held[:count], self._starts[:count]
+        self._text, self._undecided = self._text[cut:], self._undecided - cut
+        self._dropped += cut
         return done
 
 

@@ -45,7 +45,7 @@ EIGHT_CODEBOOKS = {
 @pytest.fixture
 def offline_hub(tmp_path, monkeypatch):
     """The folder of the Hub's cache, which is empty."""
-    import huggingface_hub
+    import huggingface_hub.utils
 
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)

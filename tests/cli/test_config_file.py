@@ -3,7 +3,6 @@
 import json
 import socket
 
-import huggingface_hub.utils  # noqa: F401
 import pytest
 from support.serving import (
     ADMIN,

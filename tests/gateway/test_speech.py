@@ -142,6 +142,27 @@ def test_speech_survives_the_published_mimi_and_its_codes_are_those_of_transform
         np.testing.assert_allclose(heard[0], theirs.decode(codes).audio_values[0, 0], atol=1e-4)
 
 
+def test_whisper_reads_a_clip_of_each_hosted_services_dialect(piper_server):
+    """Two of them take no seed, so the speech differs from run to run."""
+    text = "Thank you for calling. Your order will arrive on Monday morning. How can I help you today?"
+    wav = {"container": "wav", "encoding": "pcm_f32le", "sample_rate": 44_100}
+    requests = {
+        "/tts/bytes": {
+            "transcript": text,
+            "model_id": "sonic-3",
+            "voice": {"id": "a0e9"},
+            "output_format": wav,
+        },
+        "/v1/text-to-speech/JBFqnCBsd6RMkjVDRZzb": {"text": text, "model_id": "eleven_flash_v2_5"},
+        "/v1/speak?model=aura-2-helena-en&encoding=mulaw": {"text": text},
+        "/v1/audio/speech": {"input": text, "model": "tts-1", "voice": "alloy", "response_format": "flac"},
+    }
+    for path, body in requests.items():
+        assert word_error_rate([text], [decode(piper_server.http("POST", path, json=body).content)]) < 0.2, (
+            path
+        )
+
+
 def test_opus_holds_the_same_speech(piper_server):
     pcm = piper_server.say(SENTENCES[0], seed=1).pcm
     opus = decode(b"".join(piper_server.say(SENTENCES[0], seed=1, format="OggOpus").messages))

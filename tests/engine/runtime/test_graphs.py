@@ -140,8 +140,15 @@ def test_bucket_widths_rise_to_the_slot_count_with_bounded_padding(slots):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_bfloat16_logits_are_as_close_to_float32_as_moshis_are(checkpoint, monkeypatch, device):
-    """Greedy codes soon part ways in bfloat16, so each choice is forced to that of moshi in float32."""
-    texts, reference = [utterance(1, 15)], []
+    """Greedy codes soon part ways in bfloat16, so each choice is forced to that of moshi in float32.
+
+    Rounding falls differently on each processor, and moves one utterance's ratio by a fifth either way.
+    """
+    texts, reference = [utterance(seed, 15) for seed in range(4)], []
+
+    def one_by_one(run):
+        for text in texts:
+            run([text])
 
     def recording(logits, *settings):
         reference.append((logits.flatten().clone(), logits.argmax().item()))
@@ -157,13 +164,13 @@ def test_bfloat16_logits_are_as_close_to_float32_as_moshis_are(checkpoint, monke
             return torch.full(logits.shape[:-1] if module is lm else (1,), token, device=logits.device)
 
         monkeypatch.setattr(module, sampling_function, forced)
-        run(texts)
+        one_by_one(run)
         assert next(expected, None) is None
         return sum(errors) / len(errors)
 
     service = start(checkpoint, 1, device=device, dtype="bfloat16", eager=True)
     monkeypatch.setattr(lm, "sample_token", recording)
-    Oracle(checkpoint).speak(texts)
+    one_by_one(Oracle(checkpoint).speak)
     moshis = mean_error(lm, "sample_token", Oracle(checkpoint, dtype=torch.bfloat16).speak)
     ours = mean_error(suite, "sample", partial(speak, service))
     assert 0 < ours < 1.25 * moshis

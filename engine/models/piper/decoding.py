@@ -5,18 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
-from ..phrase.job import interrupt_with, lower_priority_if_outsized
-
-FATAL_ONLY = 4
-
-
-def run(session: onnxruntime.InferenceSession, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
-    """If its phrase is stopped, it ends after the present operator."""
-    lower_priority_if_outsized()
-    options = onnxruntime.RunOptions()
-    options.log_severity_level = FATAL_ONLY  # Its errors are raised too, and being stopped counts as one.
-    interrupt_with(lambda: setattr(options, "terminate", True))
-    return [np.asarray(output) for output in session.run(None, inputs, options)]
+from ..phrase.sessions import run
 
 
 class Stage(NamedTuple):

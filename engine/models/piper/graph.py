@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import TensorProto, helper
 from piper.patch_voice_with_alignment import add_alignment_output
 
 from ....common.errors import first_line
 from ....voices.files import open_file
-from .decoding import Decoding, Stage, run
+from ..phrase.sessions import open_session, run
+from .decoding import Decoding, Stage
 from .split import StageGraph, split
 from .voices import MAX_GRAPH_BYTES
 
@@ -38,9 +38,9 @@ class Graph:
             logger.warning("%s is decoded a whole phrase at a time: %s", file.name, first_line(error))
 
     def _open(self, encoder: onnx.ModelProto, stages: list[StageGraph]) -> None:
-        self.stages = [Stage(_session(each.model), each.reach) for each in stages]
+        self.stages = [Stage(open_session(each.model), each.reach) for each in stages]
         self._noise_inputs = _expose_noise(encoder.graph)
-        self.encoder = _session(encoder)
+        self.encoder = open_session(encoder)
 
     def encode(
         self, inputs: dict[str, np.ndarray], random: np.random.Generator
@@ -50,16 +50,6 @@ class Graph:
         outputs = run(self.encoder, inputs | noise)
         by_name = {each.name: value for each, value in zip(self.encoder.get_outputs(), outputs, strict=True)}
         return outputs[1].ravel(), Decoding(self.stages, outputs[0], by_name)
-
-
-def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    # Several phrases run at once, and a spinning thread would take their time.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.enable_mem_pattern = False  # With a plan for each length of phrase, memory keeps growing.
-    # An arena holds on to the most that its session ever needed. The heap is shared, and can shrink.
-    options.enable_cpu_mem_arena = False
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
 def _expose_noise(graph: onnx.GraphProto) -> list[str]:

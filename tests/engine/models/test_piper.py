@@ -15,11 +15,12 @@ from voxtick.common.errors import RequestError
 from voxtick.engine.interface.config import Config
 from voxtick.engine.interface.slots import SAMPLE_RATE, Word
 from voxtick.engine.models.phrase import cores
+from voxtick.engine.models.phrase.letters import mark_letters
 from voxtick.engine.models.phrase.loudness import measure_gain
 from voxtick.engine.models.phrase.phonemizer import Phonemizer
 from voxtick.engine.models.piper import graph
 from voxtick.engine.models.piper.family import PIPER
-from voxtick.engine.models.piper.speaker import PiperSpeaker, _mark_letters
+from voxtick.engine.models.piper.speaker import PiperSpeaker
 from voxtick.engine.models.piper.voices import PIPER_VOICE, PiperFormat, download_piper_voice
 from voxtick.voices.formats import VoiceFile
 from voxtick.voices.library import Library
@@ -64,7 +65,7 @@ def test_the_stock_voice_is_decoded_in_pieces_exactly(stock, monkeypatch):
 def test_piper_says_the_letter_a_in_a_code(stock):
     codes = {"A B one A two": 2, "A seven B, A two": 2, "A dog": 0, "Bring, A five dollar bill": 0}
     for text, letters in codes.items():
-        assert "".join(stock._phonemes([" ".join(_mark_letters(text.split()))])[0]).count("eɪ") == letters
+        assert "".join(stock._phonemes([" ".join(mark_letters(text.split()))])[0]).count("eɪ") == letters
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """What the JSON file beside a voice says about it."""
 
-import json
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any
 
 from ..common.errors import RequestError
 from .files import open_file
+from .json_text import CommentInJson, parse_json
 
 MAX_SETTINGS_BYTES = 2**20
 SPEAKER_MARK = "#"  # between a voice's name and one of its speakers
@@ -37,7 +37,9 @@ def read_settings(file: Path) -> dict[str, Any]:
     except OSError as error:
         raise RequestError(f"{file.name} cannot be read: {error.strerror}") from None
     try:
-        settings = json.loads(data)
+        settings = parse_json(data)
+    except CommentInJson as error:
+        raise RequestError(f"{file.name} is not valid: {error}") from None
     except (ValueError, RecursionError):
         settings = None
     if not isinstance(settings, dict):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...common.errors import RequestError, first_line
+from ...voices.json_text import parse_json
 from .output import whole_file
 from .text import read_text
 
@@ -19,7 +20,7 @@ def read_codes(file: Path) -> tuple[Any, int | None]:
         if file.suffix.lower() != ".json":
             with file.open("rb") as data:
                 return np.lib.format.read_array(data, allow_pickle=False), None
-        body = json.loads(read_text(file))
+        body = parse_json(read_text(file))
     except (ValueError, EOFError, RecursionError, MemoryError) as error:
         raise RequestError(
             f"it is damaged, or not {' or '.join(CODE_SUFFIXES)} ({first_line(error)})"

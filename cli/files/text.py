@@ -12,9 +12,11 @@ from pydantic import TypeAdapter, ValidationError
 from ...common.errors import VoxtickError, first_line
 from ...engine.interface.config import explain
 from ...gateway.text.pronunciations import Respellings
+from ...voices.json_text import parse_json
 
 _STRAY = re.compile("[\udc80-\udcff]")  # what "surrogateescape" makes of a byte that it cannot decode
 _NOT_ASCII = re.compile("[^\0-\x7f]")
+_JSON_START = re.compile(r"(?:\s|#.*)*+(?:\{|//|/\*)")  # Only `#` starts a comment that TOML has too.
 
 
 def read_text(file: Path | None) -> str:
@@ -45,7 +47,7 @@ def read_pronunciations(file: Path | None) -> dict[str, str]:
         return {}
     text = read_text(file)
     try:
-        entries = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)
+        entries = parse_json(text) if _JSON_START.match(text) else tomllib.loads(text)
         return TypeAdapter(Respellings).validate_python(entries)
     except ValueError as error:
         reason = explain(error) if isinstance(error, ValidationError) else first_line(error)

@@ -1,6 +1,5 @@
 """Looks into the folder or Hub repository that a model is named by, without loading any weights."""
 
-import json
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from ...common.errors import SetupError, first_line
 from ...common.hub import FILE_SCHEME, download_file, list_files, parse_address
 from ...common.paths import expand
+from ...voices.json_text import parse_json
 
 SAFETENSORS_SUFFIXES = (".safetensors", ".sft", ".sfts")
 WEIGHT_SUFFIXES = (".nemo", ".pth", ".pt", ".ckpt", ".onnx", *SAFETENSORS_SUFFIXES)
@@ -51,7 +51,7 @@ class ModelSource:
         if name not in self.names:
             return {}
         try:
-            settings = json.loads(self.fetch(name).read_bytes())
+            settings = parse_json(self.fetch(name).read_bytes())
         except (OSError, ValueError) as error:
             raise SetupError(f"cannot read {name}: {first_line(error)}") from None
         return settings if isinstance(settings, dict) else {}

@@ -17,9 +17,11 @@ def init(batch_size: int, config: Mapping[str, Any]) -> "Service":
     """Load and warm Kyutai's model with `batch_size` slots. Raises `SetupError` if that cannot be done."""
     from .interface.voices import check_folders
     from .models.kyutai.family import KYUTAI
-    from .models.kyutai.model import KyutaiModel
-    from .serving.service import Service
+    from .serving.service import Service, check_model
 
     settings = parse_config(config)
+    check_model(settings)
     check_folders(KYUTAI, settings)
+    from .models.kyutai.model import KyutaiModel  # It needs torch, which another model's user may lack.
+
     return Service(KyutaiModel(batch_size, settings))

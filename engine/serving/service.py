@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import ValidationError
 
-from ...common.errors import RequestError, first_line
+from ...common.errors import RequestError, SetupError, first_line
 from ...voices.formats import Prepared
 from ...voices.library import work_for
-from ..interface.config import explain
+from ..interface.config import Config, explain
 from ..interface.slots import Flag, Pause, Phase, Sampling, Tick, Word, by_speaker
 from ..interface.text_tokens import PAD
 from ..interface.voices import open_library
 from ..models.kyutai.family import KYUTAI
+from ..models.registry import FAMILIES
 from .scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -35,6 +36,15 @@ RESET, END_OF_TEXT, FREE = -1, -2, -3
 
 Voice = str | list[str] | np.ndarray | None  # a name, two for a dialogue, an embedding, or the default
 Update = tuple[int, Sequence[int], Voice] | tuple[int, Sequence[int], Voice, Mapping[str, Any]]
+
+
+def check_model(config: Config) -> None:
+    """A built-in model's name would otherwise be reported as a folder that does not exist."""
+    if family := FAMILIES.built_in(str(config.hf_repo)):
+        raise SetupError(
+            f"init runs only Kyutai's model, because step takes its tokens. For {family.name}, "
+            f"run voxtick serve --model {family.name}"
+        )
 
 
 @dataclass

@@ -66,11 +66,11 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet 'uv>=0.10'
 
 .venv/installed-piper: pyproject.toml | $(BIN)/uv
-	printf '%s\n' torch moshi | $(INSTALL) -e '.[piper]' --excludes -
+	printf '%s\n' torch moshi | $(INSTALL) -e '.[piper,kokoro]' --excludes -
 	@touch $@
 
 .venv/installed-torch: pyproject.toml | $(BIN)/uv
-	$(INSTALL) -e '.[piper]' '$(TORCH)'
+	$(INSTALL) -e '.[piper,kokoro]' '$(TORCH)'
 	@touch $@
 
 # With bytecode, or each of the tests' processes would compile torch at the same time.

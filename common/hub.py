@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import huggingface_hub
 from huggingface_hub import constants
@@ -75,6 +75,11 @@ def download_file(repo: str, name: str, revision: str | None = None) -> Path:
                 if name in _files_in(folder):
                     return folder / name
             raise
+
+
+def page_url(repo: str, name: str) -> str:
+    """Where a person can read the file."""
+    return f"{constants.ENDPOINT}/{repo}/blob/main/{quote(name)}"
 
 
 def list_files(repo: str, pattern: str) -> tuple[str, list[str]]:

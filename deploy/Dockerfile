@@ -8,7 +8,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends g++ \
     && rm -rf /var/lib/apt/lists/*
 
-# "[piper]" adds Piper, which is GPL-3.0.
+# "[piper]" adds Piper and "[kokoro]" Kokoro. Each brings code under the GPL-3.0.
 ARG EXTRAS=""
 # From 2.11, torch needs driver 580 and a card from Turing on. For older ones: "torch==2.10.*".
 ARG TORCH="torch>=2.10"

@@ -133,9 +133,9 @@ class Catalog:
                     if entry and (entry.source, entry.path, entry.version) == (source, path, version)
                 )
                 if (entry := next(same, None)) is None:
-                    new.append(
-                        entry := VoiceEntry(name, source, path, version, refusal, settings_path=settings)
-                    )
+                    entry = VoiceEntry(name, source, path, version, refusal, settings_path=settings)
+                    entry.traits = self._format.traits_by_name(path)
+                    new.append(entry)
                 seen[name] = entry
         self._read_all_traits([entry for entry in new if entry.settings_path and not entry.reason])
         return seen

@@ -109,6 +109,10 @@ class VoiceFormat(ABC):
     def settings_file(self, file: Path) -> Path | None:
         return next(filter(Path.is_file, map(file.with_name, self.settings_paths(file.name))), None)
 
+    def traits_by_name(self, path: str) -> Traits:
+        """Those of a voice that has no settings."""
+        return Traits()
+
     def read_traits(self, settings_file: Path) -> Traits:
         """It must be quick, because it is done for every voice before the voice is listed."""
         stated = read_settings(settings_file).get("language")

@@ -1,6 +1,7 @@
 """Adds and removes voice files, so that a crash leaves either the old voice or the new one, whole."""
 
 import errno
+import json
 import os
 import secrets
 from contextlib import suppress
@@ -45,7 +46,7 @@ def add_voice(library: Library, name: str, data: BinaryIO, file_name: str = "") 
     if old_path and not is_same_file and library.format.removes_replaced_file:
         _unlink(folder, old_path)
     library.refresh(at_once=True)
-    return without_model_suffix(path), old is not None
+    return library.format.bare_name(path), old is not None
 
 
 def _voice_or_damaged(library: Library, name: str) -> VoiceEntry | None:
@@ -64,7 +65,12 @@ def copy_voice(library: Library, name: str, file: Path) -> str:
     except RequestError as error:
         raise RequestError(f"cannot use this voice: {error}") from None
     folder, path, contents = first_folder(library), name + format.suffix, {}
-    for source, target in ((format.settings_file(file), format.settings_paths(path)[0]), (file, path)):
+    if refusal := format.refusal(path):
+        raise RequestError(f"cannot use this name: {refusal}")
+    settings_path = format.settings_paths(path)[0]
+    if (traits := format.traits_by_name(file.name)) != format.traits_by_name(path):  # A new name loses them.
+        contents[settings_path] = json.dumps({"language": traits.language}).encode()
+    for source, target in ((format.settings_file(file), settings_path), (file, path)):
         if source:
             with open_file(source) as data:
                 contents[target] = data.read()

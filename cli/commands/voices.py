@@ -14,21 +14,23 @@ from ...common.errors import RequestError, VoxtickError, first_line
 from ...common.paths import expand
 from ...engine.interface.config import KYUTAI_MODEL, Config, parse_config
 from ...engine.interface.family import ModelFamily
-from ...engine.interface.voices import voice_addresses
+from ...engine.interface.voices import check_stock, voice_addresses
 from ...engine.models.codec.family import CODEC
 from ...engine.models.kyutai.checkpoint.files import mimi_config_of
 from ...engine.models.kyutai.checkpoint.voices import CLONING_MODEL, EmbeddingFormat
-from ...engine.models.piper.family import PIPER
 from ...engine.models.registry import FAMILIES
 from ...engine.runtime.installed import require_torch
-from ...voices.formats import FileFormat, Prepared, Raw, without_model_suffix
+from ...voices.formats import FileFormat, NoVoices, Prepared, Raw, without_model_suffix
 from ...voices.library import Library
 from ...voices.recording import SAMPLE_RATE, Recording
 from ...voices.sources import open_source
 from ...voices.store import add_voice, copy_voice
 from ..options.shared import VoiceEncoderOption, VoicesOption, option, server_url, voice_folders
+from .published_voices import get, search, shown
 
-app = typer.Typer(help="List, add and check voices.", no_args_is_help=True)
+app = typer.Typer(help="Find, download, list, add and check voices.", no_args_is_help=True)
+app.command()(search)
+app.command()(get)
 
 HTTP_SECONDS = 300
 VoicesModelOption = Annotated[
@@ -53,19 +55,19 @@ def list_voices(
     if url and not voices:
         listing = _ask(url, "GET", "", api_key)
     else:
-        library = _open_library(model, voices, voice_encoder)
+        library = _open_library(model, voices, voice_encoder, with_stock=True)
         library.check_all()
         listing = library.describe()
     for voice in listing["voices"]:
         columns = [voice["name"], voice.get("language") or ""] if languages else [voice["name"]]
-        typer.echo("\t".join(map(_shown, columns)))
+        typer.echo("\t".join(map(shown, columns)))
     for rejected in listing["rejected"]:
-        typer.echo(_shown(f"Rejected {rejected['file']}: {rejected['reason']}"), err=True)
+        typer.echo(shown(f"Rejected {rejected['file']}: {rejected['reason']}"), err=True)
 
 
 @app.command()
 def add(
-    file: Annotated[Path, typer.Argument(help="An embedding, an audio file or a Piper voice.")],
+    file: Annotated[Path, typer.Argument(help="An embedding, an audio file, or a Piper or Kokoro voice.")],
     name: Annotated[str | None, typer.Option(help="Default: the file's.")] = None,
     url: UrlOption = None,
     admin_key: AdminKeyOption = None,
@@ -116,15 +118,17 @@ def check(
         except RequestError as error:
             results.append((str(path), str(error)))
     for file, reason in results:
-        typer.echo(_shown(f"rejected  {file}: {reason}" if reason else f"ok        {file}"))
+        typer.echo(shown(f"rejected  {file}: {reason}" if reason else f"ok        {file}"))
     if not results:
         raise VoxtickError("there are no voice files to check")
     raise typer.Exit(any(reason for _, reason in results))
 
 
 def _model_for(files: list[str], encoder: Path | None) -> str:
-    if any(file.endswith(".onnx") for file in files):
-        return PIPER.name
+    for family in filter(lambda each: each.is_built_in, FAMILIES):
+        format = family.voice_format(Config(hf_repo=family.name))
+        if isinstance(format, FileFormat) and any(file.endswith(format.suffix) for file in files):
+            return family.name
     return KYUTAI_MODEL if encoder or any(file.endswith(".safetensors") for file in files) else CLONING_MODEL
 
 
@@ -139,13 +143,18 @@ def _family(config: Config) -> ModelFamily:
 
 
 def _open_library(
-    model: str | None, voices: list[str] | None, encoder: Path | None, new: str = ""
+    model: str | None, voices: list[str] | None, encoder: Path | None, new: str = "", with_stock: bool = False
 ) -> Library:
+    """`with_stock` takes the voices that a server would, if the model has no folder."""
     config = _config(model or KYUTAI_MODEL, voices, encoder)
-    family = _family(config)
-    if not (addresses := voice_addresses(family, config) if model or config.voice_folder else []):
+    if not (model or config.voice_folder):
         raise VoxtickError("say where the voices are, with --voices FOLDER, --model or --url")
-    sources = list(map(open_source, addresses))
+    family = _family(config)
+    sources = list(map(open_source, voice_addresses(family, config)))
+    stock = family.stock_voices(config) if with_stock and not sources else None
+    if not (sources or stock):
+        has_none = isinstance(family.voice_format(config), NoVoices)
+        raise VoxtickError(f"{model} has no voices" if has_none else "name a folder with --voices FOLDER")
     if model is None:
         files = [new, *(path for source in sources for path in source.list())]
         config = _config(_model_for(files, encoder), voices, encoder)
@@ -164,7 +173,10 @@ def _open_library(
 
     # The commands print the rejected files themselves, so the library need not warn of them.
     logging.getLogger(Library.__module__).setLevel(logging.ERROR)
-    return Library(format, sources, encode)
+    library = Library(format, [stock] if stock else sources, encode)
+    if stock:
+        check_stock(library)
+    return library
 
 
 def _ask(url: str, method: str, path: str, key: str | None, body: bytes | None = None) -> Any:
@@ -183,8 +195,3 @@ def _ask(url: str, method: str, path: str, key: str | None, body: bytes | None =
         raise VoxtickError(f"the server says: {message}{advice}") from None
     except (OSError, ValueError) as error:
         raise VoxtickError(f"cannot reach {url} ({first_line(error)}): is a server running there?") from None
-
-
-def _shown(text: str) -> str:
-    """A file's name can hold what a terminal would obey."""
-    return text if text.isprintable() else ascii(text)

@@ -1,12 +1,15 @@
 """What is known about a kind of model before it is loaded, and how a source is told to be of that kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from ...common.errors import SetupError
+from ...common.hub import SNAPSHOT_SCHEME, parse_address
 from ...voices.formats import NoVoices, VoiceFormat
+from ...voices.published import PublishedVoice
+from ...voices.repositories import voices_in
+from ...voices.sources import Source
 from .config import Config
 from .slots import SlotModel
 from .source import ModelSource
@@ -37,9 +40,14 @@ class ModelFamily(ABC):
         """Where the voices are if the user names no folder."""
         return []
 
-    def fetch_stock_voice(self, config: Config) -> Path | None:
-        """A voice to speak with if the folders hold none."""
+    def stock_voices(self, config: Config) -> Source | None:
+        """What to speak with if the folders hold no voice. It may ask the Hub."""
         return None
+
+    def published_voices(self, config: Config) -> list[PublishedVoice]:
+        """What `voxtick voices` can find and download for this model. It may ask the Hub."""
+        on_hub = filter(None, (parse_address(each, SNAPSHOT_SCHEME) for each in self.voice_folders(config)))
+        return [voice for address in on_hub for voice in voices_in(address, self.voice_format(config))]
 
     @abstractmethod
     def load(self, slots: int | None, config: Config) -> SlotModel:
@@ -51,6 +59,9 @@ class FamilyRegistry:
         """`fallback` gets the folders and repositories that no family recognises, and says what they lack."""
         self._families = list(families)
         self._fallback = fallback
+
+    def __iter__(self) -> Iterator[ModelFamily]:
+        return iter(self._families)
 
     def add(self, family: ModelFamily) -> None:
         """It is asked before the families that were already there, so that none can claim its sources."""

@@ -25,6 +25,13 @@ def check_folders(family: ModelFamily, config: Config) -> None:
             Folder(address)
 
 
+def check_stock(library: Library) -> None:
+    """For a library that has only its family's stock voices. A mirror of the Hub may lack them."""
+    if library.default is None:
+        takes = library.format.takes
+        raise SetupError(f"the Hub lists no voices for this model: pass --voices with a folder of {takes}")
+
+
 def open_library(
     family: ModelFamily,
     config: Config,
@@ -37,9 +44,10 @@ def open_library(
     if isinstance(format, NoVoices):
         sources.append(FixedFiles(Path(ONLY_VOICE)))
     library = Library(format, sources, encode)
-    if library.default is None and (stock := family.fetch_stock_voice(config)):
-        files = filter(None, (stock, format.settings_file(stock)))
-        library = Library(format, [*sources, FixedFiles(*files)], encode)
+    if library.default is None and (stock := family.stock_voices(config)):
+        library = Library(format, [*sources, stock], encode)
+        if not sources:  # No voice could be added later either.
+            check_stock(library)
     library.choose_default(config.default_voice, ("default", *family.usual_voices))
     if config.prefetch_voices:
         library.prefetch()

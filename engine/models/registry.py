@@ -6,6 +6,7 @@ A program adds one of its own with `FAMILIES.add(family)`, before it runs the co
 from ..interface.family import FamilyRegistry
 from .codec.family import CODEC
 from .hum import HUM
+from .kokoro.family import KOKORO
 from .kyutai.family import KYUTAI
 from .piper.family import PIPER
 
@@ -14,6 +15,7 @@ FAMILIES = FamilyRegistry(
         PIPER,
         HUM,
         KYUTAI,
+        KOKORO,
         CODEC,  # It comes last because other models' checkpoints often contain a codec.
     ],
     fallback=KYUTAI,

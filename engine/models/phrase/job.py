@@ -26,6 +26,7 @@ class Job:
         self.is_outsized = self.has_wasted_time = False
         self._work: Callable[[Job], None] | None = work
         self._clock, self._debt = clock, debt
+        self._expected = 0.0  # seconds of audio that are being made
         self._spent: tuple[float, float | None] = 0, None  # before the present turn, and when that began
         self._step_began = 0.0
         self._resumed, self._ended = threading.Semaphore(0), threading.Event()
@@ -41,7 +42,7 @@ class Job:
     @property
     def debt(self) -> float:
         """By how much its stream's work has lasted longer than the audio that came of it."""
-        return self._debt + self.seconds
+        return self._debt + self.seconds - self._expected
 
     @property
     def step_seconds(self) -> float:
@@ -78,6 +79,10 @@ class Job:
     def deliver(self, audio_seconds: float) -> None:
         self._debt = max(self._debt - audio_seconds, -MOST_CREDIT_SECONDS - self.seconds)
         self.is_first = self.is_first and not audio_seconds
+        self._expected = 0
+
+    def expect(self, audio_seconds: float) -> None:
+        self._expected = audio_seconds
 
     def begin_step(self) -> None:
         self._check()
@@ -131,6 +136,12 @@ def give_way() -> None:
     if job := _current.get(None):
         job.give_way()
         job.begin_step()
+
+
+def expect_audio(seconds: float) -> None:
+    """So much audio will come at once, so the phrase is not heavy merely for having given none yet."""
+    if job := _current.get(None):
+        job.expect(seconds)
 
 
 def note_outsized() -> None:

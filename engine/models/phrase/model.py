@@ -35,7 +35,7 @@ from ...interface.slots import (
     WordTime,
 )
 from .cores import CORES, Cores
-from .cuts import cut_after, cut_before, is_outsized
+from .cuts import cut_after, cut_before, cut_short, is_outsized
 from .job import Job
 from .loaded_voice import LoadedVoice
 from .pieces import AudioPiece, pause, pieces_of
@@ -48,7 +48,6 @@ SLOTS_PER_CORE = 8  # if no number is given
 GIVE_WAY_SECONDS = 2.0  # After a piece this long, a listener can wait while other phrases have a turn.
 PHRASES_REMEMBERED = 32  # whose costs give the estimate of capacity
 RETURN_MEMORY_SECONDS = 15.0  # at most this often, since the next phrases pay for it in page faults
-SETTINGS = frozenset({"seed", "temperature"})
 
 
 class _Words(NamedTuple):
@@ -70,6 +69,7 @@ class _Slot:
     variation: float
     words: list[str] = field(default_factory=list)  # of the phrase that is still open
     speaker: int = 0  # of those words
+    characters: int = 0  # in the phrases before it
     loaded: dict[int, LoadedVoice] = field(default_factory=dict)  # by speaker
     waiting: deque[_Words | _Rest | Pause] = field(default_factory=deque)
     job: Job | None = None  # It speaks one phrase, and adds each piece to `ready`.
@@ -87,6 +87,11 @@ class _Slot:
 
 
 class PhraseModel(SlotModel):
+    # A family may change these in a subclass.
+    settings = frozenset({"seed", "temperature"})  # as in `ModelInfo`
+    starts_short = False  # for a model of which nothing is heard until its first phrase is whole
+    voices_kept: int | None = None  # in memory, besides those of open streams
+
     def __init__(
         self,
         slots: int | None,
@@ -103,13 +108,14 @@ class PhraseModel(SlotModel):
         if config.dtype is not None or config.n_q is not None or config.voice_encoder:
             raise SetupError(f"--dtype, --n-q and --voice-encoder apply to Kyutai's model, not to {title}")
         self.slots = self.max_rows = slots = slots or SLOTS_PER_CORE * CORES
-        self.info = ModelInfo("cpu", voices, slots, SETTINGS, reads_phonemes=reads_phonemes, path=path)
+        self.info = ModelInfo("cpu", voices, slots, self.settings, reads_phonemes=reads_phonemes, path=path)
         self._load_speaker = load_speaker
         self._temperature = config.temp
         # A voice that has left the cache stays here for as long as a stream holds it.
         self._alive: WeakValueDictionary[VoiceFile, LoadedVoice] = WeakValueDictionary()
+        kept = LRUCache(self.voices_kept or SPEAKERS_KEPT_IN_MEMORY)
         # With the condition, streams that want the same voice wait for one load.
-        self._load = cached(LRUCache(SPEAKERS_KEPT_IN_MEMORY), condition=threading.Condition())(self._read)
+        self._load = cached(kept, condition=threading.Condition())(self._read)
         self._cores = Cores(CORES)
         self._costs: deque[tuple[float, int]] = deque(maxlen=PHRASES_REMEMBERED)  # seconds, frames
         self._open: dict[int, _Slot] = {}
@@ -146,7 +152,11 @@ class PhraseModel(SlotModel):
         elif isinstance(entry, Codes) or entry.tokens is not None:
             raise RequestError(f"{self._title} takes text, not tokens")
         else:
-            if (entry.speaker or 0) != state.speaker or cut_before(state.words, entry.text):
+            if (
+                (entry.speaker or 0) != state.speaker
+                or cut_before(state.words, entry.text)
+                or (self.starts_short and cut_short(state.words, entry.text, state.characters))
+            ):
                 self._close_phrase(state)
             state.speaker = entry.speaker or 0
             state.words.append(entry.text)
@@ -224,6 +234,7 @@ class PhraseModel(SlotModel):
     def _close_phrase(self, state: _Slot) -> None:
         if state.words:
             state.waiting.append(_Words(state.speaker, state.words))
+            state.characters += sum(map(len, state.words))
             state.words = []
 
     def _speak(self, state: _Slot, entry: _Words | _Rest, job: Job) -> None:

@@ -37,7 +37,7 @@ def pieces_of(
     The cuts follow from lengths alone, so the samples never depend on timing. The clock only decides when
     they leave: a slow voice keeps its first pieces until the rest can follow them without a gap.
     """
-    stops = _stops(phrase.seconds, spoken)
+    stops = [phrase.seconds] if phrase.is_whole else _stops(phrase.seconds, spoken)
     held, words = np.zeros(0, np.float32), phrase.words
     with closing(Leveller(phrase.rate, gain)) as leveller:
         for index, (start, stop) in enumerate(pairwise([0, *stops])):

@@ -27,12 +27,14 @@ class Phrase:
     # seconds that this one lasted in the end. A word comes with the part in which it stops, so it may start
     # before 0.
     rest: "Callable[[float], Phrase] | None" = None
+    is_whole: bool = False  # The first `read` gives all of it.
 
     @classmethod
     def of(cls, pcm: np.ndarray, words: list[WordTime], last_word: str, rate: int = SAMPLE_RATE) -> Self:
         """For audio that was made whole."""
         unread = iter([pcm.astype(np.float32)])
-        return cls(lambda _: next(unread, pcm[:0]), len(pcm) / rate, words, gap_after(last_word), rate)
+        seconds, gap = len(pcm) / rate, gap_after(last_word)
+        return cls(lambda _: next(unread, pcm[:0]), seconds, words, gap, rate, is_whole=True)
 
 
 class Speaker(Protocol):

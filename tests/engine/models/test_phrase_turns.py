@@ -14,7 +14,7 @@ from voxtick.engine.interface.config import Config
 from voxtick.engine.interface.slots import SAMPLE_RATE, Phase, Word, WordTime
 from voxtick.engine.models.phrase import cores
 from voxtick.engine.models.phrase import model as model_module
-from voxtick.engine.models.phrase.job import note_outsized, note_waste
+from voxtick.engine.models.phrase.job import expect_audio, note_outsized, note_waste
 from voxtick.engine.models.phrase.model import PhraseModel
 from voxtick.engine.models.phrase.speaker import Phrase
 from voxtick.voices.formats import FileFormat, VoiceFile
@@ -29,6 +29,8 @@ class Obedient:
             note_outsized()
         if "wasteful" in words:
             note_waste()
+        if "promising" in words:
+            expect_audio(1000)
         self.threads[words[0]].append(threading.current_thread())
         if "hang" in words:
             self.go_on.wait()
@@ -97,6 +99,14 @@ def test_a_stream_that_costs_more_than_its_audio_lasts_becomes_heavy(model, spea
     monkeypatch.setattr(cores, "HEAVY_DEBT_SECONDS", 0)
     drive_until(model, hostile, lambda: speaker.threads["hang"])
     assert sum(model._open[slot].job.is_running for slot in hostile) == 1
+
+
+@pytest.mark.parametrize(("text", "is_heavy"), [("hang", True), ("hang promising", False)])
+def test_audio_that_is_being_made_counts_for_its_phrase(model, speaker, voice, monkeypatch, text, is_heavy):
+    begin(model, voice, text, [0])
+    drive_until(model, [0], lambda: speaker.threads["hang"])
+    monkeypatch.setattr(cores, "HEAVY_DEBT_SECONDS", 0)
+    assert cores._is_heavy(model._open[0].job) == is_heavy
 
 
 def test_a_new_stream_starts_while_every_core_is_taken(model, speaker, voice):

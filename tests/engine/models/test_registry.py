@@ -92,7 +92,9 @@ def test_sources_on_the_hub(hub):
 
 
 def test_a_source_that_names_nothing():
-    with pytest.raises(SetupError, match=r"'pipr' is neither a folder, a Hub id .*, nor 'piper'$"):
+    with pytest.raises(
+        SetupError, match=r"'pipr' is neither a folder, a Hub id .*, nor 'piper' or 'kokoro'$"
+    ):
         recognise("pipr")
 
 
@@ -129,7 +131,7 @@ def test_the_model_api_recognises_only_an_allowed_source_and_not_on_the_event_lo
 def test_the_registry_imports_no_models_own_packages():
     program = "import sys, voxtick.engine.models.registry; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"torch", "moshi", "piper", "onnxruntime"} & set(imported)
+    assert not {"torch", "moshi", "piper", "onnxruntime", "espeakng_loader"} & set(imported)
 
 
 def test_two_families_cannot_share_a_name():

@@ -43,7 +43,7 @@ def faults(device: torch.device) -> Iterator[str]:
         yield "Triton needs Python's headers, such as Debian's python3-dev"
     has_old_ptxas = version("triton").startswith("3.5.") and not os.environ.get("TRITON_PTXAS_PATH")
     if has_old_ptxas and torch.cuda.get_device_capability(device) in NEEDS_NEWER_PTXAS:
-        yield "this Triton cannot build for this GPU: use torch 2.11, or see docs/gpu-check.md"
+        yield "this Triton cannot build for this GPU: use torch 2.11, or see docs/benchmarks/gpu-check.md"
 
 
 if __name__ == "__main__":

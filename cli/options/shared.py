@@ -26,7 +26,7 @@ def option(name: str, help: str, *aliases: str, **settings: Any) -> Any:
 
 ModelOption = Annotated[
     str | None,
-    option("model", f"A Hub id, a path or 'piper'. Default: {KYUTAI_MODEL} with a GPU, else piper."),
+    option("model", f"A Hub id, a path, piper or kokoro. Default: {KYUTAI_MODEL} with a GPU, else piper."),
 ]
 VoicesOption = Annotated[
     list[str] | None,

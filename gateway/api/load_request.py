@@ -15,7 +15,7 @@ Address = Annotated[str, Field(min_length=1, max_length=4096)]
 class LoadRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"source": "piper"}]})
 
-    source: Address = Field(description="A Hub id, a folder, a codec's file, or `piper`.")
+    source: Address = Field(description="A Hub id, a folder, a codec's file, `piper` or `kokoro`.")
     device: str | None = Field(default=None, pattern=DEVICES_PATTERN, description="Default: the server's.")
     dtype: Dtype | None = None
     slots: Annotated[int, Field(ge=1, le=MAX_SLOTS)] | Literal["auto"] | None = None

@@ -1,6 +1,5 @@
 """Finds a checkpoint's files, on disk or on the Hub, and checks its settings. It needs no torch."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from .....common.errors import SetupError, first_line
 from .....common.hub import FILE_SCHEME, download_file, parse_address
 from .....common.paths import expand
+from .....voices.json_text import parse_json
 from ....interface.config import Config
 from ....interface.source import SAFETENSORS_SUFFIXES
 from .voices import EmbeddingFormat, PrefixFormat
@@ -111,7 +111,7 @@ def _find(config: Config, name: str, given: str | Path | None = None) -> Path:
 
 def _read_settings(file: Path) -> dict[str, Any]:
     try:
-        settings = json.loads(file.read_bytes())
+        settings = parse_json(file.read_bytes())
     except (OSError, ValueError) as error:
         raise SetupError(f"cannot read {file}: {first_line(error)}") from error
     if not isinstance(settings, dict) or not {"tts_config", "model_id"} <= settings.keys():

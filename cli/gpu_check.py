@@ -61,7 +61,7 @@ def gpu_check(
         )
         if plan.on_gpu and not has_gpu():
             raise VoxtickError(
-                "it needs a CUDA GPU. To rehearse without one, see docs/benchmarks/gpu-check.md"
+                "it needs a CUDA GPU. To rehearse, see docs/benchmarks/gpu-check.md"
             )
         writes_full = not step["model"] and step["size"] == "full" and chosen != ["tests"]
         if writes_full and shutil.disk_usage(scratch).free < FULL_CHECKPOINT_BYTES:

@@ -60,9 +60,7 @@ def gpu_check(
             minutes=minutes,
         )
         if plan.on_gpu and not has_gpu():
-            raise VoxtickError(
-                "it needs a CUDA GPU. To rehearse, see docs/benchmarks/gpu-check.md"
-            )
+            raise VoxtickError("it needs a CUDA GPU. To rehearse, see docs/benchmarks/gpu-check.md")
         writes_full = not step["model"] and step["size"] == "full" and chosen != ["tests"]
         if writes_full and shutil.disk_usage(scratch).free < FULL_CHECKPOINT_BYTES:
             raise VoxtickError(f"{tempfile.gettempdir()} has no room for a checkpoint of 4 GB: set TMPDIR")

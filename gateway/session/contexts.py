@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakMethod
 
 from ...common.errors import RequestError
 from .connection import Connection, Translate
@@ -26,11 +27,18 @@ class Contexts:
     def __init__(
         self, connection: Connection, on_end: Callable[[ContextId, RequestError | None], None]
     ) -> None:
-        """`on_end` tells the client of each context that ends or fails, but not of one that is cancelled."""
+        """The method `on_end` tells the client of each context that ends or fails, but not of a cancel."""
         self.open: dict[ContextId, Session] = {}  # the latest of each id
         self._turns: dict[ContextId, deque[tuple[Session, Translate]]] = {}  # Only the first is being sent.
         self.has_failed: dict[ContextId, bool] = {}  # for each that has lately finished
-        self._connection, self._on_end = connection, on_end
+        self._connection = connection
+        self._owners_method = WeakMethod(
+            on_end
+        )  # A cycle would keep each closed socket's memory for minutes.
+
+    def _on_end(self, id: ContextId, error: RequestError | None) -> None:
+        if tell := self._owners_method():
+            tell(id, error)
 
     @property
     def is_full(self) -> bool:

@@ -1,17 +1,13 @@
 """The work on one phrase, in a thread that can be paused between its steps, stopped, or given up."""
 
-import os
-import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import ContextVar
 
 from ....common.errors import RequestError, first_line
 
 MOST_CREDIT_SECONDS = 1.0
-OUTSIZED_NICENESS = 10  # Such a thread gets a ninth of the time of an ordinary one on the same core.
 
 _current: ContextVar["Job"] = ContextVar("job")
 
@@ -149,17 +145,6 @@ def note_outsized() -> None:
     if (job := _current.get(None)) and not job.is_outsized:
         job.is_outsized = True
         job.give_way(always=True)
-
-
-def lower_priority_if_outsized() -> None:
-    """A step cannot be paused, so the system has to make room for ordinary phrases during a long one.
-
-    It lasts until the phrase ends. A thread or a process that the phrase starts afterwards would inherit it.
-    """
-    if sys.platform == "linux" and (job := _current.get(None)) and job.is_outsized:
-        with suppress(OSError):  # A sandbox may forbid it.
-            usual = os.getpriority(os.PRIO_PROCESS, os.getpid())
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), usual + OUTSIZED_NICENESS)
 
 
 def note_waste() -> None:

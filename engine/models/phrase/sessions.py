@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from .job import interrupt_with, lower_priority_if_outsized
+from .job import interrupt_with
 
 FATAL_ONLY = 4
 
@@ -23,7 +23,6 @@ def open_session(model: onnx.ModelProto, threads: int = 0) -> onnxruntime.Infere
 
 def run(session: onnxruntime.InferenceSession, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
     """If its phrase is stopped, it ends after the present operator."""
-    lower_priority_if_outsized()
     options = onnxruntime.RunOptions()
     options.log_severity_level = FATAL_ONLY  # Its errors are raised too, and being stopped counts as one.
     interrupt_with(lambda: setattr(options, "terminate", True))

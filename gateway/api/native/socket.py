@@ -104,8 +104,10 @@ class _NativeSocket(SocketTranslator):
         return None
 
     def _open(self, id: ContextId, message: Open) -> Steps[None]:
+        encode = self._encode  # The contexts keep `translate`, so `self` in it would make a cycle.
+
         def translate(outputs: list[Output]) -> list[Message]:
-            return [self._encode(fields_of(output, id)) for output in outputs]
+            return [encode(fields_of(output, id)) for output in outputs]
 
         try:
             self._contexts.check_may_open(id)

@@ -3,6 +3,7 @@
 import base64
 import json
 import signal
+import sys
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
@@ -171,6 +172,38 @@ def test_an_id_may_be_used_again_while_its_last_turn_is_still_being_spoken(dial,
             say(socket, vendor, "word " * words)
         turns = [socket.until(**vendor.last) for _ in range(3)]
     assert [len(audio_of(each)) // FRAME_BYTES for each in turns] == [81, 5, 13]
+
+
+WITHOUT_A_COLLECTOR = """
+import gc, os, signal
+from voxtick.cli.main import main
+from voxtick.gateway.session.connection import Connection
+
+gc.disable()
+count = lambda: sum(type(each) is Connection for each in gc.get_objects())
+signal.signal(signal.SIGUSR1, lambda *_: os.write(2, b"%d connections\\n" % count()))
+main()
+"""
+
+
+def test_a_closed_socket_is_freed_without_the_garbage_collector(dial):
+    """The gateway runs it only every few minutes."""
+
+    def has(count):
+        server.process.send_signal(signal.SIGUSR1)
+        return server.log.endswith(f"\n{count} connections\n")
+
+    with running_server(
+        "--model", "hum", command=[sys.executable, "-P", "-c", WITHOUT_A_COLLECTOR]
+    ) as server:
+        with server.native() as native, ExitStack() as stack:
+            native.speak("Hi.", "ended")
+            native.start("word " * 1000)
+            for vendor in VENDORS.values():
+                say(socket := stack.enter_context(dial(vendor.path, to=server)), vendor, "word " * 1000)
+                socket.receive()
+            wait_until(lambda: has(5))
+        wait_until(lambda: has(0), patience=10)
 
 
 def test_a_drain_lets_turns_finish_and_the_log_names_their_routes(dial):

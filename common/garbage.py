@@ -13,6 +13,7 @@ RARE_THRESHOLDS = (5000, 300, 1)
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # glibc's names for its settings
 LARGEST_HEAP_BLOCK = 32 * 2**20  # the most that glibc allows
 MOST_KEPT_BYTES = 2**30
+RETURN_MEMORY_SECONDS = 15.0  # at most this often, since the work that follows pays for it in page faults
 
 
 def freeze_startup_objects() -> None:

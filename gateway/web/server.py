@@ -17,7 +17,12 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ...common.errors import SetupError
 from ...common.event_loop import raise_file_limit
-from ...common.garbage import collect_rarely, freeze_startup_objects
+from ...common.garbage import (
+    RETURN_MEMORY_SECONDS,
+    collect_rarely,
+    freeze_startup_objects,
+    return_freed_memory,
+)
 from ...common.logs import fields
 from ...engine.interface.family import FamilyRegistry
 from ...engine.interface.messages import Load
@@ -70,6 +75,13 @@ def _prepare_for_many_sockets(listener: socket.socket, settings: Settings) -> No
         # Ten times the send timeout is longer than even the leanest format is allowed.
         milliseconds = int(min(10_000 * settings.send_timeout, 2**31 - 1))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+
+
+async def _keep_returning_memory() -> None:
+    """Or the gateway would stay about as large as its last burst of big messages made it."""
+    while True:
+        await asyncio.sleep(RETURN_MEMORY_SECONDS)
+        await asyncio.to_thread(return_freed_memory)
 
 
 class _Server(uvicorn.Server):
@@ -145,7 +157,8 @@ async def serve(
         on_ready(sum(model.allocator.slots for model in gateway.models.running))
 
     gateway.conversions.grow_if_busy()
-    tasks = loading, _ = asyncio.create_task(load()), asyncio.create_task(server.stop_after_drain(gateway))
+    work = load(), server.stop_after_drain(gateway), _keep_returning_memory()
+    tasks = loading, *_ = list(map(asyncio.create_task, work))
     try:
         await server.serve([listener, *(listener.dup() for _ in range(ACCEPTS_PER_TURN - 1))])
         if loading.done():

@@ -15,7 +15,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from ....common.errors import RequestError, SetupError, first_line
-from ....common.garbage import keep_freed_memory, return_freed_memory
+from ....common.garbage import RETURN_MEMORY_SECONDS, keep_freed_memory, return_freed_memory
 from ....voices.files import check_file
 from ....voices.formats import FileFormat, Prepared, Raw, VoiceFile
 from ...interface.capacity import BUSY_SHARE
@@ -47,7 +47,6 @@ MAX_VARIATION = 1.5
 SLOTS_PER_CORE = 8  # if no number is given
 GIVE_WAY_SECONDS = 2.0  # After a piece this long, a listener can wait while other phrases have a turn.
 PHRASES_REMEMBERED = 32  # whose costs give the estimate of capacity
-RETURN_MEMORY_SECONDS = 15.0  # at most this often, since the next phrases pay for it in page faults
 
 
 class _Words(NamedTuple):

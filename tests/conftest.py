@@ -150,9 +150,10 @@ def pytest_collection_modifyitems(items):
 
     Those that mostly wait are spread among those that compute, so that both cores always have work.
     """
-    longest = """speech failures parity graphs capacity gpu_check kernels load codec_parity lifecycle
+    longest = """speech failures playground parity graphs capacity gpu_check kernels load codec_parity lifecycle
     codec_streams model_api native_socket moshi_routes codec_serving fuzz cli independence connections
-    packaging deploy playground memory cloning warm_up service instruction_sets piper lead_in scheduler"""
+    packaging deploy memory cloning warm_up service instruction_sets piper lead_in scheduler
+    kokoro sockets"""
     rank = {f"test_{name}": index for index, name in enumerate(longest.split())}
     items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
     gc.freeze()  # Every full collection would walk all the libraries that the tests have imported.

@@ -144,6 +144,7 @@ async def _write(
                             progress.on_word((word := _timed(event, start_s, passage)).stop_s)
                             if cues:
                                 cues.add(word)
+        progress.finish(samples / SAMPLE_RATE)
     return samples / SAMPLE_RATE
 
 

@@ -36,6 +36,9 @@ class SpeakingProgress:
             self._console.print(text)
             self._next_line_at = now + LINE_SECONDS
 
+    def finish(self, audio_seconds: float) -> None:
+        self._console.print(f"Spoke 100%: {_clock(audio_seconds)}")
+
     def close(self) -> None:
         if self._bar.live.is_started:
             self._bar.stop()

@@ -125,8 +125,7 @@ def test_a_flush_is_heard_in_full_and_the_context_speaks_on(socket, piper_server
 
 
 def test_text_that_stalls_is_spoken_without_being_asked(socket):
-    socket.start("Let me see, ")
-    socket.send("text", text="one moment.")
+    socket.start("Let me see, one moment.")
     reply = socket.until("word", count=5)
     assert reply.of_type("status") == [{"type": "status", "context": "c", "flags": Flag.MISSING_WORDS}]
     socket.send("end")

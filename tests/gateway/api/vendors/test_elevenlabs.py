@@ -116,7 +116,7 @@ def test_the_sdk_shows_our_errors(server, secure_url):
         speech_of(server).convert_with_timestamps(VOICE, text="a " * 20_001)
     with pytest.raises(ApiError, match="unknown voice 'nobody'"):
         speech = ElevenLabs(api_key=KEY, base_url=secure_url).text_to_speech
-        next(speech.convert_realtime("ghost", text=iter([])))
+        next(speech.convert_realtime("ghost", text=iter(["Hello."])))
 
 
 @pytest.mark.parametrize("is_absolute", [False, True])

@@ -150,9 +150,9 @@ def pytest_collection_modifyitems(items):
 
     Those that mostly wait are spread among those that compute, so that both cores always have work.
     """
-    longest = """speech failures playground parity graphs capacity gpu_check kernels load codec_parity lifecycle
-    codec_streams model_api native_socket moshi_routes codec_serving fuzz cli independence connections
-    packaging deploy memory cloning warm_up service instruction_sets piper lead_in scheduler
+    longest = """speech failures playground parity graphs capacity gpu_check kernels load codec_parity
+    lifecycle codec_streams model_api native_socket moshi_routes codec_serving fuzz cli independence
+    connections packaging deploy memory cloning warm_up service instruction_sets piper lead_in scheduler
     kokoro sockets"""
     rank = {f"test_{name}": index for index, name in enumerate(longest.split())}
     items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))

@@ -55,6 +55,9 @@ def assert_same(got, expected):
 def test_one_stream_ends_and_its_slot_and_its_neighbour_are_unharmed(checkpoint, eager, monkeypatch):
     networks, build = [], model.KyutaiNetwork
     monkeypatch.setattr(model, "KyutaiNetwork", lambda *given: networks.append(build(*given)) or networks[-1])
+    # The scheduler orders the rows by the clock, and `poison_depth` needs slot 0 in the first.
+    tick = model.KyutaiModel.tick
+    monkeypatch.setattr(model.KyutaiModel, "tick", lambda self, slots: tick(self, sorted(slots)))
     service = start(checkpoint, 2, eager=eager)
     expected, _ = run(service)
     for poison in (poison_backbone, poison_depth, poison_codec):

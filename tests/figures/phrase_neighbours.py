@@ -19,14 +19,14 @@ from support.serving import running_server
 COMMAND = [sys.executable, "-P", "-m", "voxtick.cli"]
 TURNS = 5  # of a case in a round
 TEXT = "Your parcel left our depot this morning and should reach you by Thursday."
-ORDINARY, CRASHING = f"{TEXT} " * 30, ("a." * 100 + " ") * 20
+ORDINARY, INITIALS = f"{TEXT} " * 30, ("a." * 100 + " ") * 20
 HUGE = ("日" * 149 + " " + "語" * 149 + " " + "本" * 200 + " ") * 8  # 4,000 phonemes a phrase
 CASES = {  # the text, its contexts, whether they are opened again and again, and their speed
     "alone": ("", 0, False, 1),
     "ordinary": (ORDINARY, 1, True, 1),
     "ordinary-4": (ORDINARY, 4, True, 1),
-    "crashing": (CRASHING, 1, True, 1),
-    "crashing-4": (CRASHING, 4, True, 1),
+    "initials": (INITIALS, 1, True, 1),
+    "initials-4": (INITIALS, 4, True, 1),
     "huge-4": (HUGE, 4, True, 1),
     "huge-4-kept-slow": (HUGE, 4, False, 0.5),
     "tiny-4": ("¡. " * 3000, 4, True, 1),

@@ -147,6 +147,10 @@ def note_outsized() -> None:
         job.give_way(always=True)
 
 
+def is_outsized_now() -> bool:
+    return (job := _current.get(None)) is not None and job.is_outsized
+
+
 def note_waste() -> None:
     """The phrase has lost time to a failure, so its cost says nothing about the model's speed."""
     if job := _current.get(None):

@@ -7,12 +7,14 @@ from itertools import chain, islice
 
 from ....common.errors import RequestError
 from ....common.isolation import CallFailed, Isolated
-from .job import note_waste
+from .job import note_outsized, note_waste
 
 logger = logging.getLogger(__name__)
 
 CPU_SECONDS = 1.0  # for a phrase. espeak-ng takes a few milliseconds.
 BIT_CHARACTERS = 20
+# Too many initials overrun a buffer of espeak-ng's. It does not always crash then, and may drop most of them.
+MAX_FULL_STOPS = 20
 
 Sentences = list[list[str]]  # the phonemes of each
 
@@ -24,11 +26,17 @@ class Phonemizer:
 
     def __call__(self, texts: list[str]) -> list[Sentences]:
         """Give it all the texts of a phrase at once, since each call takes a process."""
+        if any(text.count(".") > MAX_FULL_STOPS for text in texts):
+            note_outsized()
+            return self._in_bits(texts)
         try:
             return self._convert.map(texts)
         except CallFailed:
             logger.warning("the phonemizer failed on a phrase, which is tried again in short bits")
             note_waste()
+        return self._in_bits(texts)
+
+    def _in_bits(self, texts: list[str]) -> list[Sentences]:
         bits = [textwrap.wrap(text, BIT_CHARACTERS) for text in texts]
         try:
             results = iter(self._convert.map(list(chain(*bits))))

@@ -18,7 +18,11 @@ def open_session(model: onnx.ModelProto, threads: int = 0) -> onnxruntime.Infere
     options.enable_mem_pattern = False  # With a plan for each length of phrase, memory keeps growing.
     # An arena holds on to the most that its session ever needed. The heap is shared, and can shrink.
     options.enable_cpu_mem_arena = False
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    # It would keep this second copy of the weights, in case it is moved to another provider.
+    session.disable_fallback()
+    session._model_bytes = None
+    return session
 
 
 def run(session: onnxruntime.InferenceSession, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:

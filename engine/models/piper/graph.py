@@ -3,14 +3,18 @@
 import logging
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import TensorProto, helper
 from piper.patch_voice_with_alignment import add_alignment_output
 
 from ....common.errors import first_line
 from ....voices.files import open_file
+from ..phrase.cores import CORES
+from ..phrase.job import is_outsized_now
 from ..phrase.sessions import open_session, run
 from .decoding import Decoding, Stage
 from .split import StageGraph, split
@@ -19,6 +23,11 @@ from .voices import MAX_GRAPH_BYTES
 logger = logging.getLogger(__name__)
 
 NOISE_VALUES = 65_521  # A prime, so that the vector's repeats do not line up across channels.
+
+
+class Sessions(NamedTuple):
+    encoder: onnxruntime.InferenceSession
+    stages: list[Stage]
 
 
 class Graph:
@@ -38,18 +47,25 @@ class Graph:
             logger.warning("%s is decoded a whole phrase at a time: %s", file.name, first_line(error))
 
     def _open(self, encoder: onnx.ModelProto, stages: list[StageGraph]) -> None:
-        self.stages = [Stage(open_session(each.model), each.reach) for each in stages]
+        def open_stages(threads: int) -> list[Stage]:
+            return [Stage(open_session(each.model, threads), each.reach) for each in stages]
+
+        usual_stages = open_stages(0)  # If this fails, the encoder must not have been changed yet.
         self._noise_inputs = _expose_noise(encoder.graph)
-        self.encoder = open_session(encoder)
+        self.usual = self._outsized = Sessions(open_session(encoder), usual_stages)
+        # A session's threads are fixed when it opens, so only a second copy can leave cores to other phrases.
+        if half := CORES // 2:
+            self._outsized = Sessions(open_session(encoder, half), open_stages(half))
 
     def encode(
         self, inputs: dict[str, np.ndarray], random: np.random.Generator
     ) -> tuple[np.ndarray, Decoding]:
         """Returns how many frames each input symbol lasts, and the rest of the work."""
         noise = {name: random.standard_normal(NOISE_VALUES, np.float32) for name in self._noise_inputs}
-        outputs = run(self.encoder, inputs | noise)
-        by_name = {each.name: value for each, value in zip(self.encoder.get_outputs(), outputs, strict=True)}
-        return outputs[1].ravel(), Decoding(self.stages, outputs[0], by_name)
+        encoder, stages = self._outsized if is_outsized_now() else self.usual
+        outputs = run(encoder, inputs | noise)
+        by_name = {each.name: value for each, value in zip(encoder.get_outputs(), outputs, strict=True)}
+        return outputs[1].ravel(), Decoding(stages, outputs[0], by_name)
 
 
 def _expose_noise(graph: onnx.GraphProto) -> list[str]:

@@ -1,9 +1,13 @@
 """Piper's graphs, settings and speakers. Most voices here are a few operators in the shape of a real one."""
 
+import base64
 import math
 import threading
+import tracemalloc
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from support import quick
 from support.phrases.speaking import speak_all
@@ -57,7 +61,7 @@ def stock():
 
 
 def test_the_stock_voice_is_decoded_in_pieces_exactly(stock, monkeypatch):
-    assert [stage.reach for stage in stock._graph.stages] == [35, 9]
+    assert [stage.reach for stage in stock._graph.usual.stages] == [35, 9]
     pieces = assert_pieces_are_those_of_the_uncut_graph(stock, download_piper_voice(PIPER_VOICE), monkeypatch)
     assert len(pieces[0]) == 5 * 256
 
@@ -81,7 +85,7 @@ def test_piper_says_the_letter_a_in_a_code(stock):
 )
 def test_any_graph_gives_the_audio_of_running_it_whole(tmp_path, monkeypatch, changes, reaches):
     speaker = PiperSpeaker(file := write_voice(tmp_path, **changes))
-    assert [stage.reach for stage in speaker._graph.stages] == reaches
+    assert [stage.reach for stage in speaker._graph.usual.stages] == reaches
     assert_pieces_are_those_of_the_uncut_graph(speaker, file, monkeypatch, " ".join([TEXT] * 5))
 
 
@@ -173,6 +177,15 @@ def test_a_text_that_crashes_espeak_is_still_spoken(say, language, word):
     assert odd.start_s + 1 < odd.stop_s <= hello.start_s < hello.stop_s < len(heard.pcm) / SAMPLE_RATE
 
 
+def test_a_long_row_of_initials_loses_none(tmp_path):
+    (phonemes,) = PiperSpeaker(write_voice(tmp_path))._phonemes(["b." * 75])
+    assert phonemes.count("b") == 75
+
+
+def test_a_text_that_fails_whole_is_read_in_short_bits():
+    assert Phonemizer(base64.b16decode, "00")(["01" * 10 + " 02"]) == [[1] * 10 + [2]]
+
+
 def test_a_text_that_fails_in_short_bits_too_is_refused_without_being_logged(caplog):
     with pytest.raises(RequestError, match="phonemizer cannot read") as caught:
         Phonemizer(int, "0")(["secret"])
@@ -191,6 +204,40 @@ def test_a_huge_phrase_is_encoded_a_run_at_a_time_and_has_a_limit(tmp_path, say)
     assert 30 < times[-1] == pytest.approx(len(heard.pcm) / SAMPLE_RATE, abs=0.25)
     with pytest.raises(RequestError, match="more than 6000 phonemes"):
         speaker.speak(words * 6, np.random.default_rng(1), 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "count", "threads"),
+    [(TEXT, 6, 0), ("a." * 100, 6, 3), ("日" * 30, 2, 1), ("w" * 41, 1, 0)],
+    ids=lambda value: ascii(value)[:12],
+)
+def test_only_an_outsized_phrase_is_kept_to_half_of_the_cores(say, monkeypatch, text, count, threads):
+    """0 threads stands for all the cores."""
+
+    def run(session, *arguments):
+        used.append(session.get_session_options().intra_op_num_threads)
+        return real_run(session, *arguments)
+
+    real_run, used = onnxruntime.InferenceSession.run, []
+    monkeypatch.setattr(graph, "CORES", count)
+    say("Hello.")  # A voice's first use also speaks its sample.
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", run)
+    say(text)
+    assert set(used) == {threads}
+
+
+def test_a_loaded_voice_keeps_no_copy_of_its_file(tmp_path):
+    spare = onnx.numpy_helper.from_array(np.zeros(2**20, np.float32), "spare")
+    model = onnx.load(file := write_voice(tmp_path, graph=TINY.replace("RandomNormalLike", "Neg")))
+    model.graph.initializer.append(spare)
+    onnx.save(model, file)
+    tracemalloc.start()
+    try:
+        _loaded = graph.Graph(file)
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 2**20 < 2**22 < peak
 
 
 def test_a_network_that_hangs_is_stopped(say, monkeypatch):

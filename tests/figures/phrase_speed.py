@@ -13,6 +13,8 @@ import numpy as np
 import psutil
 from support.serving import running_server
 
+from voxtick.common.garbage import RETURN_MEMORY_SECONDS
+
 COMMAND = [sys.executable, "-P", "-m", "voxtick.cli"]
 BYTES_PER_SECOND = 48_000
 MOST_TURNS, TURNS_SECONDS, FULL_SECONDS = 20, 45, 20
@@ -81,7 +83,8 @@ def main(folder=None):
             print_first_audio(socket)
             print_throughput(socket)
             worker = psutil.Process(server.status()["workers"][0]["pid"])
-            print(f"  the worker's memory after that: {worker.memory_info().rss >> 20} MB")
+            time.sleep(RETURN_MEMORY_SECONDS + 1)
+            print(f"  the worker's memory once it is idle: {worker.memory_info().rss >> 20} MB")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ def odd_text(chance):
 
 def entries_of(text, language):
     front_end = FrontEnd(TextOptions(max_word=2000, max_pause=30, languages=(language,)))
-    parts = [*front_end.feed(text), *front_end.flush()]
+    parts = front_end.feed(text, final=True)
     return [entry for part in parts for entry in (part.words if isinstance(part, Piece) else [part])]
 
 

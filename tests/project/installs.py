@@ -29,7 +29,7 @@ CASES = {
     "lowest-on-newest-python": (NEWEST, LOWEST),
     "pip": (OLDEST, None),
 }
-SHOWN = ("torch", "numpy", "av", "huggingface-hub", "aiohttp", "typer", "fastapi")
+SHOWN = ("torch", "numpy", "av", "huggingface-hub", "aiohttp", "typer", "fastapi", "onnxruntime")
 TEXT = "This copy has just been installed."
 PATIENCE = 900  # seconds, for one command
 
@@ -52,10 +52,10 @@ def build_wheel(folder):
 
 def install(wheel, home, options, without=()):
     if options is None:
-        return run(home / "bin" / "pip", "install", f"{wheel}[piper]")
+        return run(home / "bin" / "pip", "install", f"{wheel}[piper,kokoro]")
     (excludes := home / "excludes.txt").write_text("\n".join(without))
     # Only what is named here counts as direct, and a wheel's own requirements do not.
-    direct = ["--requirements", "pyproject.toml", "--extra", "piper", wheel]
+    direct = ["--requirements", "pyproject.toml", "--extra", "piper", "--extra", "kokoro", wheel]
     return run(UV, "pip", "install", "--python", home, "--excludes", excludes, *options, *direct)
 
 

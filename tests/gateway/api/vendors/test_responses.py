@@ -40,7 +40,8 @@ def test_a_short_text_is_a_live_stream_unless_the_request_says_otherwise(server,
 
 def test_a_burst_of_short_requests_leaves_a_slot_for_a_call():
     with running_server("--model", "hum", "--slots", 8, "--max-buffered", 1) as server, ExitStack() as stack:
-        body = json.dumps({"input": "a " * 500, "response_format": "pcm"})
+        # At a lower rate, the sockets' buffers would hold enough audio for a stream to spare its slot.
+        body = json.dumps({"input": "a " * 500, "response_format": "pcm", "sample_rate": 48_000})
         for _ in range(10):  # Nobody reads their answers, so they keep their slots.
             connection = stack.enter_context(closing(HTTPConnection("127.0.0.1", server.port)))
             connection.request("POST", "/v1/audio/speech", body, {"Authorization": f"Bearer {KEY}"})

@@ -2,7 +2,9 @@
 
 import ctypes
 import gc
+import math
 import mmap
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -59,6 +61,18 @@ def keep_freed_memory() -> None:
 def return_freed_memory() -> None:
     """glibc keeps what was freed between blocks that are still in use."""
     _call_glibc("malloc_trim", 0)
+
+
+class FreedMemory:
+    """For a loop that is often idle, and need not keep track of when it last returned memory."""
+
+    def __init__(self) -> None:
+        self._returned_at = -math.inf
+
+    def return_if_due(self) -> None:
+        if time.monotonic() - self._returned_at >= RETURN_MEMORY_SECONDS:
+            return_freed_memory()
+            self._returned_at = time.monotonic()
 
 
 def _call_glibc(name: str, *arguments: int) -> None:

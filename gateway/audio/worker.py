@@ -9,7 +9,7 @@ from time import monotonic, process_time
 from typing import Any
 
 from ...common.errors import RequestError
-from ...common.garbage import RETURN_MEMORY_SECONDS, freeze_startup_objects, return_freed_memory
+from ...common.garbage import FreedMemory, freeze_startup_objects
 from ...common.ipc import READ_BYTES, MessageReader, pack
 from ...common.process import become_child
 from ...engine.interface.capacity import COMFORTABLE_SECONDS
@@ -74,15 +74,14 @@ def main(descriptor: int) -> None:
     become_child()
     os.nice(NICENESS)
     freeze_startup_objects()
-    requests, reader, return_memory_at = Requests(), MessageReader(), 0.0
+    requests, reader, freed_memory = Requests(), MessageReader(), FreedMemory()
     with suppress(ConnectionError), socket.socket(fileno=descriptor) as gateway:
         gateway.sendall(pack(None))
         cpu, wall = process_time(), monotonic()  # as of the last reply, but for the time without work
         while True:
             is_idle = not requests.waiting
-            if is_idle and monotonic() > return_memory_at:
-                return_freed_memory()
-                return_memory_at = monotonic() + RETURN_MEMORY_SECONDS
+            if is_idle:
+                freed_memory.return_if_due()
             with suppress(BlockingIOError):
                 if not (data := gateway.recv(READ_BYTES, 0 if is_idle else socket.MSG_DONTWAIT)):
                     return

@@ -2,7 +2,6 @@
 
 import math
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from ....common.errors import RequestError, SetupError, first_line
-from ....common.garbage import RETURN_MEMORY_SECONDS, keep_freed_memory, return_freed_memory
+from ....common.garbage import FreedMemory, keep_freed_memory, return_freed_memory
 from ....voices.files import check_file
 from ....voices.formats import FileFormat, Prepared, Raw, VoiceFile
 from ...interface.capacity import BUSY_SHARE
@@ -119,7 +118,7 @@ class PhraseModel(SlotModel):
         self._costs: deque[tuple[float, int]] = deque(maxlen=PHRASES_REMEMBERED)  # seconds, frames
         self._open: dict[int, _Slot] = {}
         keep_freed_memory()
-        self._memory_returned_at = -math.inf
+        self._freed_memory = FreedMemory()
 
     @property
     def most_streams(self) -> float:
@@ -197,9 +196,8 @@ class PhraseModel(SlotModel):
 
     def on_idle(self) -> None:
         """Gives back what past phrases used, or the worker would stay as large as at its busiest moment."""
-        if self._cores.are_idle and time.monotonic() - self._memory_returned_at >= RETURN_MEMORY_SECONDS:
-            return_freed_memory()
-            self._memory_returned_at = time.monotonic()
+        if self._cores.are_idle:
+            self._freed_memory.return_if_due()
 
     def tick(self, slots: list[int]) -> Callable[[], Tick]:
         tick, frames = Tick(), []

@@ -9,6 +9,7 @@ import pytest
 from support.phrases.speaking import finish, speak_all, start
 from support.serving import wait_until
 
+from voxtick.common import garbage
 from voxtick.common.errors import RequestError
 from voxtick.engine.interface.config import Config
 from voxtick.engine.interface.slots import SAMPLE_RATE, Phase, Word, WordTime
@@ -158,7 +159,7 @@ def test_phrases_that_are_silent_or_waste_time_do_not_lower_the_capacity(model, 
 
 def test_memory_is_returned_only_between_phrases_and_not_each_time(model, speaker, voice, monkeypatch):
     returns = []
-    monkeypatch.setattr(model_module, "return_freed_memory", lambda: returns.append(1))
+    monkeypatch.setattr(garbage, "return_freed_memory", lambda: returns.append(1))
     begin(model, voice, "hang", [0])
     drive_until(model, [0], lambda: speaker.threads["hang"])
     model.free(0)
